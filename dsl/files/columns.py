@@ -1,0 +1,151 @@
+"""A column's cells as numbers or as labels, converted when first asked for."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plainopt.dsl.files import dates
+from plainopt.dsl.files.cells import LOOKALIKES, is_gap, marks_of, parse, proven_mark, text_of
+
+Array: TypeAlias = NDArray[Any]
+
+PLAIN_INTEGER = re.compile(r"|0|-?[1-9][0-9]{0,17}")  # Longer ones may not fit in 64 bits.
+INVISIBLE = "\0\u200b\ufeff"
+
+
+class Doubt(Exception):
+    """A cell that can be read in two ways. The table adds where it is."""
+
+    def __init__(self, row: int, readings: str, mend: str) -> None:
+        self.row, self.readings, self.mend = row, readings, mend
+
+
+@dataclass
+class Notation:
+    """What the user has said, and what the whole file shows, about how numbers and dates are written."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    delimiter: str | None = None
+    columns: Sequence[Sequence[str]] = ()
+
+    @cached_property
+    def marks(self) -> set[str]:
+        proven = {mark for cells in self.columns if (mark := proven_mark(cells))}
+        return proven | {"."} if self.delimiter == "," else proven
+
+
+def floats(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
+
+
+def tidy(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip().strip(INVISIBLE))
+
+
+class Column:
+    """Cells of text. `numbers` spares their conversion where the caller has done it already."""
+
+    def __init__(self, load: Callable[[], Sequence[str]], notation: Notation, numbers: Array | None = None) -> None:
+        self._load, self._notation, self._numbers = load, notation, numbers
+
+    @cached_property
+    def cells(self) -> Sequence[str]:
+        return self._load()
+
+    @cached_property
+    def _mark(self) -> str | None:
+        """The decimal mark, by the user's word, the column's own cells, the other columns, or custom."""
+        if mark := self._notation.decimal or proven_mark(self.cells):
+            return mark
+        marks = self._notation.marks
+        if len(marks) == 1:
+            return min(marks)
+        commas_in_sight = marks or self._notation.delimiter == ";" or "," in "".join(self.cells)
+        return None if commas_in_sight else "."
+
+    @cached_property
+    def guess(self) -> Array:
+        """The numbers, taking a decimal mark that is in doubt for a point."""
+        if self._numbers is not None:
+            return self._numbers
+        cells, mark = self.cells, self._mark or "."
+        whole = "".join(cells)
+        if "_" not in whole and (mark == "." or "." not in whole):  # Python would read 1_2 as 12.
+            with suppress(ValueError):
+                return np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], np.float64)
+        return floats(np.array([parse(cell, mark) for cell in cells]))
+
+    @cached_property
+    def numbers(self) -> Array:
+        if self._numbers is None and self._mark is None:
+            for row, cell in enumerate(self.cells):
+                if marks_of(cell) == ".," and (point := parse(cell, ".")) != (comma := parse(cell, ",")):
+                    mend = f'Add `decimal="."` to `read` for {point:g}, or `decimal=","` for {comma:g}.'
+                    raise Doubt(row, f"{point:g} or {comma:g}", mend)
+        return self.guess
+
+    @cached_property
+    def is_text(self) -> bool:
+        return bool(np.isnan(self.guess).all())
+
+    @cached_property
+    def missing(self) -> Array:
+        gaps: Array = np.isnan(self.guess)
+        if self._numbers is None:
+            # Among words `NA` may be Namibia, but a column of nothing else is empty.
+            words = self.is_text and not all(map(is_gap, self.cells))
+            gaps[gaps] = [
+                not self.cells[row].strip() if words else is_gap(self.cells[row]) for row in gaps.nonzero()[0]
+            ]
+        return gaps
+
+    @cached_property
+    def labels(self) -> Array:
+        distinct = list(dict.fromkeys(self.cells))
+        texts = list(map(tidy, distinct))
+        labels: Sequence[object]
+        if integers := all(PLAIN_INTEGER.fullmatch(text.translate(LOOKALIKES)) for text in texts):
+            labels = [int(text.translate(LOOKALIKES) or 0) for text in texts]
+        else:
+            labels, *others = dates.readings(texts, self._notation.dates) or [texts]
+            for cell, day_first, month_first in zip(distinct, labels, others[0] if others else ()):
+                if day_first != month_first:
+                    mend = 'Add `dates="dmy"` to `read` if the day comes first, or `dates="mdy"` if the month does.'
+                    raise Doubt(self.cells.index(cell), f"{day_first} or {month_first}", mend)
+        label_of = dict(zip(distinct, labels))
+        return np.fromiter(map(label_of.__getitem__, self.cells), np.int64 if integers else object, len(self.cells))
+
+    def cell(self, row: int) -> str:
+        return self.cells[row].strip()
+
+
+class ArrayColumn(Column):
+    """Values that were stored with their types. Numbers among them never pass through text."""
+
+    def __init__(self, values: Array) -> None:
+        self._values = values
+        super().__init__(self._texts, Notation(), floats(values) if values.dtype.kind in "biufc" else None)
+
+    def _texts(self) -> list[str]:
+        values = self._values.astype("datetime64[us]") if self._values.dtype.kind == "M" else self._values
+        return list(map(text_of, (values.astype(str) if values.dtype.kind in "Sm" else values).tolist()))
+
+    @cached_property
+    def labels(self) -> Array:
+        if self._values.dtype.kind in "iuf":
+            with np.errstate(invalid="ignore"):
+                whole = np.where(self.missing, 0, self._values).astype(np.int64)
+            if ((whole == self._values) | self.missing).all():
+                return whole
+        return super().labels
+
+    def cell(self, row: int) -> str:
+        return super().cell(row) if self._numbers is None else text_of(self._values[row].item())

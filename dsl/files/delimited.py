@@ -1,0 +1,127 @@
+"""CSV and other text files."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+
+import numpy as np
+
+from plainopt.dsl.files.cells import is_number, proven_mark
+from plainopt.dsl.files.columns import Array, Column, Notation
+from plainopt.dsl.files.header import HEAD, Row, Top, find_top, is_word
+from plainopt.dsl.files.layout import arrange, assemble
+from plainopt.dsl.files.table import Grid, Table
+from plainopt.grammar.errors import ModelError
+
+# In order of trust: a semicolon file may have a comma in every row, but seldom the other way round.
+DELIMITERS = "\t;,，；|"
+ONE_COLUMN = "\x1f"  # A delimiter that no file holds.
+COMMENT = "\x1e"  # Stands in for a comment line, so that the rows keep their numbers.
+# Below the top, `#3` may be a label. `#N/A` is a cell, and `#,name` a header, anywhere.
+TOP_COMMENT = re.compile(r'\s*#(?![,;\t]|[A-Z/0]+[!?]|N/A)|```|"?sep=(?P<delimiter>.)"?[,;\s]*$')
+LATER_COMMENT = re.compile(r"\s*#+( |$)|```")
+
+
+def read_delimited(text: str, header: bool | int | None, notation: Notation, origin: str) -> Array | Grid | Table:
+    if re.search("[\x01-\x08]", text[:1000]):
+        raise ModelError(f"{origin} is not a text table.", "Save it as CSV or xlsx, with the matching extension.")
+    lines = text.rstrip("\n\x1a ").split("\n")
+    declared = _hide_top_comments(lines, header)
+    if "#" in text or "`" in text:
+        lines = [COMMENT if LATER_COMMENT.match(line) else line for line in lines]
+    while lines and lines[-1] == COMMENT:
+        lines.pop()
+    notation.delimiter = delimiter = notation.delimiter or declared or _sniff(lines, notation.decimal, origin)
+    if "," not in text or (delimiter == "," and '"' not in text):  # No cell holds a comma.
+        notation.decimal = notation.decimal or (None if delimiter == ";" else ".")
+    rows = _split(lines, delimiter, origin)
+    head = list(islice(rows, next((k for k, line in enumerate(lines) if line != COMMENT), 0) + HEAD + (header or 0)))
+    top = find_top([Row(k + 1, cells) for k, cells in enumerate(head)], header, origin)
+    if not any("\n" in "".join(cells) for cells in head):  # Then rows are lines.
+        mark = notation.decimal or (proven_mark(chain(*head[top.start - 1 :])) if delimiter == ";" else ".")
+        if mark == "." and (loaded := _load_clean(lines[top.start - 1 :], top, notation, origin)) is not None:
+            return loaded
+    return arrange([*head, *rows], top, notation, origin)
+
+
+def _hide_top_comments(lines: list[str], header: bool | int | None) -> str | None:
+    """Returns the delimiter that a `sep=` line declares. A comment stays if it is the header that was asked for."""
+    declared, last = None, None
+    for k, line in enumerate(lines):
+        if match := TOP_COMMENT.match(line):
+            declared = match["delimiter"] or declared
+            last = (k, line.lstrip("# ")) if "#" in line else last
+            lines[k] = line.lstrip("# ") if header is not True and header == k + 1 else COMMENT
+        elif line.strip():
+            if header is True and last and not any(map(is_word, re.split(r"[,;\s]", line))):
+                lines[last[0]] = last[1]
+            break
+    return declared
+
+
+def _sniff(lines: list[str], decimal: str | None, origin: str) -> str:
+    """The delimiter that splits the most lines evenly."""
+    sample = list(islice(filter(None, map(str.strip, lines)), HEAD))  # To Python, COMMENT is white space.
+    bare = [re.sub(r'"[^"]*"', "x", line) for line in sample]
+
+    def even_lines(delimiter: str) -> int:
+        return max(Counter(line.count(delimiter) for line in bare if delimiter in line).values(), default=0)
+
+    if not sample:
+        return ONE_COLUMN
+    lone_numbers = all(is_number(line) and " " not in line for line in bare[1:])
+    if lone_numbers and (decimal == "," or is_word(bare[0])) and not re.search(r"[\t;，]|[^\d],|,[^\d]", bare[0]):
+        if decimal == "," or "," not in bare[0]:  # Under a single name, `1,5` is one number.
+            return ONE_COLUMN
+    best = max(DELIMITERS, key=even_lines)
+    if 2 * even_lines(best) >= len(bare) or (even_lines(best) > 1 and best in bare[-1]):
+        if best != "," or decimal != "," or '"' in "".join(sample) or " " not in bare[-1]:
+            return best
+    spaced = [cells for line in bare if len(cells := line.split()) > 1]
+    if origin.lower().endswith((".csv", ".tsv")):  # Here a space is more likely part of a name.
+        spaced = [cells for cells in spaced if all(map(is_number, cells))]
+    return " " if 2 * len(spaced) >= len(bare) and not re.search(r"\d[\u00a0\u202f]\d", "".join(bare)) else ONE_COLUMN
+
+
+def _split(lines: list[str], delimiter: str, origin: str) -> Iterator[list[str]]:
+    """The cells of each row: none for a comment, and one for an empty line."""
+    if delimiter == " ":
+        lines = [line if line == COMMENT else " ".join(line.split()) for line in lines]
+    # The comment at the end shows up inside a cell if a quote is left open.
+    reader = csv.reader((line + "\n" for line in chain(lines, [COMMENT])), delimiter=delimiter, skipinitialspace=True)
+    number = 0
+    try:
+        for number, cells in enumerate(reader, 1):
+            if cells and cells[-1].endswith(COMMENT + "\n"):
+                number -= 1
+                raise csv.Error
+            yield [] if cells == [COMMENT] else cells or [""]
+    except csv.Error:
+        cause = f"{origin}, row {number + 1} opens a quote that is never closed."
+        raise ModelError(cause, 'Add the closing `"`, or remove the opening one.') from None
+
+
+def _load_clean(lines: list[str], top: Top, notation: Notation, origin: str) -> Array | Grid | Table | None:
+    """Rows of plain numbers, read at the speed of C; None for anything else."""
+    delimiter = None if notation.delimiter == " " else notation.delimiter
+    load = partial(np.loadtxt, lines, delimiter=delimiter, comments=None)
+    if not lines or not lines[0].strip():
+        return None
+    try:
+        values: Array = load(ndmin=2)
+    except ValueError:
+        return None
+    height, width = values.shape
+    if height != len(lines) or (top.header and len(top.header.cells) != width):
+        return None
+    if top.header is None and not np.isnan(values).any():
+        return values[:, 0] if width == 1 else values
+
+    def cells(j: int) -> list[str]:  # Labels need the text, since `01` is not `1`.
+        return list(load(usecols=j, dtype=object, ndmin=1))
+
+    columns = [Column(partial(cells, j), notation, numbers) for j, numbers in enumerate(values.T.copy())]
+    return assemble(columns, range(width), top, top.start + np.arange(height), notation, origin)

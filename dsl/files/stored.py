@@ -1,0 +1,133 @@
+"""Formats that programs write: JSON, NumPy, MATLAB, Matrix Market and images."""
+
+import json
+from collections import Counter
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+from plainopt.dsl.files.columns import Array, floats
+from plainopt.dsl.files.frames import from_columns
+from plainopt.grammar.errors import ModelError
+
+
+def read_json(text: str, origin: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(entries := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise ModelError(f"{origin} has the key `{key}` twice in one object.", "Remove or rename one.")
+        return entries
+
+    try:
+        value = _from_json(json.loads(text, object_pairs_hook=without_repeats), origin)
+    except json.JSONDecodeError as error:
+        cause = f"{origin}, line {error.lineno}, column {error.colno} is not valid JSON."
+        raise ModelError(cause, f"{error.msg}.") from None
+    return np.array(value) if isinstance(value, float | str) else value
+
+
+def _from_json(value: Any, origin: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _from_json(entry, f"{origin}, `{key}`") for key, entry in value.items()}
+    if not isinstance(value, list):
+        return value if isinstance(value, str) else np.nan if value is None else float(value)
+    entries = np.array(value, object)
+    kinds = set(map(type, entries.flat))
+    if kinds == {dict} and entries.ndim == 1:
+        names = dict.fromkeys(name for record in value for name in record)
+        return from_columns({name: [record.get(name) for record in value] for name in names}, origin, first_row=1)
+    if kinds <= {int, float, bool, type(None)}:
+        return entries.astype(np.float64)
+    if kinds == {str}:
+        return entries.astype(str)
+    if list in kinds:
+        raise ModelError(f"{origin} has rows of different lengths.", "Make them equally long.")
+    raise ModelError(f"{origin} mixes kinds of value in one list.", "Write only numbers, only strings or only records.")
+
+
+def read_numpy(data: bytes, origin: str) -> Any:
+    if not data.startswith((b"\x93NUMPY", b"PK")):  # NumPy would take it for a pickle, and advise loading it as one.
+        raise ValueError("it does not start as NumPy's files do")
+    try:
+        loaded = np.load(BytesIO(data), allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return _from_array(loaded, origin)
+        if {"format", "shape", "data"} <= set(loaded) and loaded["format"].dtype.kind in "SU":
+            from scipy.sparse import load_npz
+
+            return _from_sparse(load_npz(BytesIO(data)))
+        return {name: _from_array(loaded[name], f"{origin}, `{name}`") for name in loaded}
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        cause = f"{origin} holds Python objects, and loading those could run code."
+        raise ModelError(cause, "Save arrays of numbers or of strings, as from `astype(float)`.") from None
+
+
+def _from_array(values: Array, origin: str) -> Any:
+    if values.dtype.names:
+        return from_columns({name: values[name] for name in values.dtype.names}, origin, first_row=0)
+    return floats(values) if values.dtype.kind in "biufc" else values.astype(str)
+
+
+def _from_sparse(matrix: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    if hasattr(matrix, "check_format"):  # SciPy trusts indices, and damaged ones would crash it.
+        matrix.check_format()
+    return floats(csr_array(matrix))
+
+
+def read_matlab(data: bytes, origin: str) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    if data.startswith(b"MATLAB 7.3"):
+        raise ModelError(f"{origin} is in MATLAB's HDF5 format, 7.3.", "Save it with `save(…, '-v7')`.")
+    return _from_struct({name: value for name, value in loadmat(BytesIO(data)).items() if not name.startswith("__")})
+
+
+def _from_struct(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out what has no counterpart here, such as function handles, so that the rest can be used."""
+    entries: dict[str, Any] = {}
+    for name, value in fields.items():
+        if hasattr(value, "tocsr"):
+            entries[name] = _from_sparse(value)
+        elif type(value) is not np.ndarray:
+            continue
+        elif value.dtype.names:
+            if value.size == 1:
+                entries[name] = _from_struct(dict(zip(value.dtype.names, value.item())))
+        elif value.dtype.kind == "U":  # A character matrix is padded with spaces.
+            entries[name] = np.char.rstrip(value).squeeze()
+        elif value.dtype != object:
+            entries[name] = floats(value.squeeze() if value.ndim == 2 else value)
+        elif all(np.asarray(cell).dtype.kind == "U" for cell in value.flat):
+            entries[name] = np.array(["".join(cell) for cell in value.flat], str).reshape(value.shape).squeeze()
+    return entries
+
+
+def read_matrix_market(data: bytes, origin: str) -> Any:
+    from scipy.io import mmread
+
+    matrix = mmread(BytesIO(data + b"\n"))
+    if isinstance(matrix, np.ndarray):
+        return floats(matrix[:, 0] if matrix.shape[1] == 1 else matrix)
+    return _from_sparse(matrix)
+
+
+def read_image(data: bytes, origin: str) -> Array:
+    """Rows × columns for grey, with a last axis of 3 for colour, upright and on white as a viewer shows it."""
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    try:
+        image = ImageOps.exif_transpose(Image.open(BytesIO(data), formats=["PNG", "JPEG"]))
+    except UnidentifiedImageError:
+        raise ValueError("it is neither PNG nor JPEG") from None
+    if image.mode.startswith("I"):
+        return np.asarray(image, np.float64) / 65535
+    pixels = np.asarray(image.convert("RGBA")) / 255
+    colour, alpha = pixels[..., :3], pixels[..., 3:]
+    grey = image.mode in ("1", "L", "LA") or (image.mode == "P" and (colour == colour[..., :1]).all())
+    shown: Array = colour * alpha + (1 - alpha)
+    return shown[..., 0].copy() if grey else shown
