@@ -89,10 +89,10 @@ def display_width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 0 if unicodedata.combining(c) else 1 for c in text)
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], likeness: float = 0.5) -> str | None:
     """The known word that `word` most likely misspells."""
     import difflib
 
     by_folded = {name.casefold(): name for name in reversed(list(known))}
-    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5)
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
     return by_folded[matches[0]] if matches else None
