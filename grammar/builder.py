@@ -5,6 +5,7 @@ Each is given its rule's parts, punctuation included, and keeps no state, so thr
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from plainopt.grammar import syntax
@@ -14,6 +15,7 @@ from plainopt.grammar.syntax import Binary, Comparison, Name, Number, Syntax, Un
 
 Parts = list[Any]  # Tokens, and what the functions of inner rules returned.
 
+DEFINITIONS = {"set": syntax.Set, "show": syntax.Show, "option": syntax.Option}
 RELATION_MENDS = {
     "<": "Write `<=`, with a margin if the two sides must differ: a strict limit has no best point.",
     ">": "Write `>=`, with a margin if the two sides must differ: a strict limit has no best point.",
@@ -48,26 +50,26 @@ def _after(kind: str, parts: Parts) -> Any:
 
 
 def param(parts: Parts) -> Syntax:
-    return syntax.Param(_whole(parts), parts[1], _after("=", parts), _after("default", parts))
-
-
-def set_statement(parts: Parts) -> Syntax:
-    return syntax.Set(_whole(parts), parts[1], parts[3])
+    clauses = [part for clause in parts[2:] for part in clause]
+    return syntax.Param(_whole(parts[:2] + clauses), parts[1], _after("=", clauses), _after("default", clauses))
 
 
 def var(parts: Parts) -> Syntax:
     attributes = [part for part in parts if isinstance(part, list)]
-    given: dict[str, Syntax | None] = {}
-    for word, *value in attributes:
+    seen: dict[str, Syntax | None] = {}
+    for word, *operand in attributes:
+        if word.kind not in (">=", "<=", "start", "FLAG"):
+            cause = f"`{word.place.text}` cannot bound a variable."
+            raise ModelError(cause, "Write `>=` or `<=`, with a margin for a strict limit.", word.place)
         key = word.value if word.kind == "FLAG" else word.kind
-        if key in given:
+        if key in seen:
             mend = "Keep one: an attribute applies to every name on the line."
             raise ModelError(f"`{word.place.text}` is given twice.", mend, word.place)
-        given[key] = value[0] if value else None
-    flags = [Name(word.place, word.value) for word, *value in attributes if not value]
+        seen[key] = operand[0] if operand else None
+    flags = [Name(word.place, word.value) for word, *operand in attributes if not operand]
     place = _span(parts[0], attributes[-1][-1] if attributes else parts[-1])
     variables = [part for part in parts if isinstance(part, syntax.Declared)]
-    return syntax.Var(place, variables, given.get(">="), given.get("<="), given.get("start"), flags)
+    return syntax.Var(place, variables, seen.get(">="), seen.get("<="), seen.get("start"), flags)
 
 
 def declared(parts: Parts) -> Syntax:
@@ -75,29 +77,27 @@ def declared(parts: Parts) -> Syntax:
 
 
 def let(parts: Parts) -> Syntax:
-    return syntax.Let(_whole(parts), parts[1], _after("[", parts), _after("(", parts), parts[-1])
+    _, formula = parts[-1]
+    return syntax.Let(_span(parts[0], formula), parts[1], _after("[", parts), _after("(", parts), formula)
+
+
+def definition(parts: Parts) -> Syntax:
+    word, defined, (_, formula) = parts
+    return DEFINITIONS[word.kind](_span(word, formula), defined, formula)
 
 
 def objective(parts: Parts) -> Syntax:
-    label = parts[1] if len(parts) > 2 else None
-    return syntax.Objective(_whole(parts), parts[0].kind == "maximize", label, parts[-1])
-
-
-def show(parts: Parts) -> Syntax:
-    return syntax.Show(_whole(parts), parts[1], parts[3])
-
-
-def option(parts: Parts) -> Syntax:
-    return syntax.Option(_whole(parts), parts[1], parts[3])
+    title = parts[1] if len(parts) > 2 else None
+    return syntax.Objective(_whole(parts), parts[0].kind == "maximize", title, parts[-1])
 
 
 def constraint(parts: Parts) -> Syntax:
     """Its line is left to the caller, which can count lines as it goes."""
-    label = parts[0] if isinstance(parts[0], Name) else None
-    sides = parts[2] if label else parts[0]
+    title = parts[0] if isinstance(parts[0], Name) else None
+    sides = parts[1] if title else parts[0]
     loops = _after("for", parts) or []
-    place = _span(label or sides[0], (loops or sides)[-1])
-    return syntax.Constraint(place, label, _relations(sides), loops, 0)
+    place = _span(title or sides[0], (loops or sides)[-1])
+    return syntax.Constraint(place, title, _relations(sides), loops, 0)
 
 
 def _relations(sides: list[Syntax]) -> list[Comparison]:
@@ -123,7 +123,9 @@ def _relations(sides: list[Syntax]) -> list[Comparison]:
 
 
 def binding(parts: Parts) -> Syntax:
-    return syntax.Binding(_whole(parts), _after("(", parts) or [parts[0]], _after("in", parts), _after("if", parts))
+    written = parts[0]
+    indices = _after("(", written) or written
+    return syntax.Binding(_span(written[0], parts[-1]), indices, parts[2], _after("if", parts))
 
 
 # Operators
@@ -131,12 +133,17 @@ def binding(parts: Parts) -> Syntax:
 
 def binary(parts: Parts) -> Syntax:
     left, operator, right = parts
-    return Binary(_span(left, right), "*" if operator.kind == "JUXTAPOSED" else operator.kind, left, right)
+    if operator.kind in ("/", "%", "^"):
+        _refuse_multiple(left, operator, right)
+    return Binary(_span(left, right), operator.kind, left, right)
 
 
-def tight_binary(parts: Parts) -> Syntax:
-    """`/`, `%` or `^`: readers disagree on whether they take all of a following `2x`."""
-    left, operator, right = parts
+def multiple(parts: Parts) -> Syntax:
+    return Binary(_whole(parts), "*", number(parts), parts[2])
+
+
+def _refuse_multiple(left: Syntax, operator: Token, right: Syntax) -> None:
+    """Readers disagree on whether `1/2x` and `a^2x` take all of `2x`."""
     factor = right
     # A construct in brackets ends later than its last operand does.
     while isinstance(factor, Unary) and factor.place.end == factor.operand.place.end:
@@ -149,7 +156,6 @@ def tight_binary(parts: Parts) -> Syntax:
             f"or `{left.place.text}{operator.place.text}({right.place.text})`.",
             place,
         )
-    return binary(parts)
 
 
 def unary(parts: Parts) -> Syntax:
@@ -161,13 +167,14 @@ def unary(parts: Parts) -> Syntax:
     return Unary(_span(operator, operand), operator.kind, operand)
 
 
-def terms(parts: Parts) -> Syntax:
-    rest = [term if sign.kind == "+" else unary([sign, term]) for sign, term in zip(parts[1::2], parts[2::2])]
-    return syntax.Sum(_whole(parts), [parts[0], *rest])
+def sum_of_terms(parts: Parts) -> Syntax:
+    rest = [operand if sign.kind == "+" else unary([sign, operand]) for sign, operand in parts[1]]
+    return syntax.Sum(_span(parts[0], rest[-1]), [parts[0], *rest])
 
 
 def comparison(parts: Parts) -> Syntax:
-    return Comparison(_whole(parts), parts[::2], parts[1::2])
+    operators, operands = zip(*parts[1])
+    return Comparison(_span(parts[0], operands[-1]), [parts[0], *operands], list(operators))
 
 
 def relation(parts: Parts) -> str:
@@ -214,6 +221,7 @@ def index(parts: Parts) -> Syntax:
 def slice_subscript(parts: Parts) -> Syntax:
     ends: list[Syntax | None] = [None, None, None]
     colons = 0
+    parts = [piece for part in parts for piece in (part if isinstance(part, list) else [part])]
     for part in parts:
         if isinstance(part, Syntax):
             ends[colons] = part
@@ -223,17 +231,9 @@ def slice_subscript(parts: Parts) -> Syntax:
 
 
 def call(parts: Parts) -> Syntax:
-    return _call(parts, parts[2] if len(parts) > 3 else [])
-
-
-def generator_call(parts: Parts) -> Syntax:
-    return _call(parts, [_comprehension(parts[2], parts[4]), *parts[6:-1:2]])
-
-
-def _call(parts: Parts, given: list[Syntax | Keyword]) -> Syntax:
     positional: list[Syntax] = []
     keywords: dict[str, Syntax] = {}
-    for argument in given:
+    for argument in parts[2]:
         if isinstance(argument, Keyword):
             if argument.name.name in keywords:
                 raise ModelError(f"`{argument.name.name}=` is given twice.", "Keep one.", argument.name.place)
@@ -246,8 +246,12 @@ def _call(parts: Parts, given: list[Syntax | Keyword]) -> Syntax:
     return syntax.Call(_whole(parts), parts[0], positional, keywords)
 
 
+def generator(parts: Parts) -> Parts:
+    return [comprehension(parts), *parts[4::2]]
+
+
 def keyword(parts: Parts) -> Keyword:
-    return Keyword(parts[0], parts[2])
+    return Keyword(parts[0], parts[1][1])
 
 
 def parenthesised(parts: Parts) -> Syntax:
@@ -259,15 +263,11 @@ def parenthesised(parts: Parts) -> Syntax:
 
 
 def display(parts: Parts) -> Syntax:
-    return syntax.Display(_whole(parts), parts[0].kind, parts[1] if len(parts) > 2 else [])
+    return syntax.Display(_whole(parts), parts[0].kind, parts[1])
 
 
-def comprehension_display(parts: Parts) -> Syntax:
-    return syntax.Display(_whole(parts), parts[0].kind, [_comprehension(parts[1], parts[3])])
-
-
-def _comprehension(body: Syntax, loops: list[syntax.Binding]) -> Syntax:
-    return syntax.Comprehension(_span(body, loops[-1]), body, loops)
+def comprehension(parts: Parts) -> Syntax:
+    return syntax.Comprehension(_span(parts[0], parts[2][-1]), parts[0], parts[2])
 
 
 def mapping(parts: Parts) -> Syntax:
@@ -277,14 +277,20 @@ def mapping(parts: Parts) -> Syntax:
 # Rules that only gather parts for an outer rule
 
 
-def _separated(parts: Parts) -> Parts:
-    """The items of `list: item | list "," item`, grown in place to take linear time."""
+def _repeated(parts: Parts) -> Parts:
+    """The items of `list: item | list item`, with or without commas, grown in place to take linear time."""
     if len(parts) == 1:
         return parts
     gathered: Parts = parts[0]
-    gathered.append(parts[2])
+    gathered.append(parts[-1])
     return gathered
 
 
-names = items = pairs = subscripts = arguments = bindings = _separated
-attribute = pair = list
+def _optional_list(parts: Parts) -> Parts:
+    return parts[0] if parts and isinstance(parts[0], list) else parts
+
+
+links = terms = names = items = pairs = arguments = subscripts = bindings = _repeated
+contents = given = _optional_list
+goal = label = bound = itemgetter(0)
+value = default = attribute = pattern = link = term = pair = colon = list

@@ -10,7 +10,6 @@ from plainopt.grammar.lexer import OPERAND_ENDS, RESERVED, Token
 from plainopt.grammar.postlexer import (
     ATTRIBUTE_WORDS,
     CLOSERS,
-    COMPARISONS,
     FLAGS,
     OPERAND_STARTS,
     STATEMENT_WORDS,
@@ -22,7 +21,7 @@ LIKENESS = 0.65  # Takes `vra` for `var`, but not `cost` for `set`.
 HEADINGS = {
     **dict.fromkeys(["minimize", "min", "minimum", "最小化"], "minimize"),
     **dict.fromkeys(["maximize", "max", "maximum", "最大化"], "maximize"),
-    **dict.fromkeys(["subject", "st", "s.t", "such", "constraints", "约束"], "subject to"),
+    **dict.fromkeys(["subject", "s.t", "such", "constraints", "约束"], "subject to"),
 }
 OPENING_WORDS = {
     **HEADINGS,
@@ -186,13 +185,11 @@ def _likely_mend(refusal: Refusal) -> str | None:
         return "Write `for (i, j) in Pairs` for tuples, or `for i in I, j in I` for every combination."
     if kind == ";" and bracket == "[":
         return "Write a matrix row by row: `[[1, 2], [3, 4]]`."
-    if kind == "=" and "==" in refusal.expected:
-        return "Write `==` to compare."
     if refusal.statement == "var" and not bracket:
         if kind == "=":
             return "Write `start value` for a first guess, or `param` for a fixed value."
         if kind == ",":
             return "Attributes follow the last name, without commas. Give other bounds their own `var` statement."
-        if kind in COMPARISONS - {"<=", ">="}:
-            return "Write bounds with `>=` and `<=`."
+    if kind == "=" and "==" in refusal.expected:
+        return "Write `==` to compare."
     return None

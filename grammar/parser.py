@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from plainopt.grammar import builder, diagnosis, postlexer
 from plainopt.grammar.errors import ModelError, Place, Text
-from plainopt.grammar.lexer import Token, scan
+from plainopt.grammar.lexer import OPERAND_ENDS, Token, scan
 from plainopt.grammar.postlexer import DEEPEST_NESTING
 from plainopt.grammar.syntax import Constraint, Syntax
 
@@ -61,7 +62,10 @@ def _grammar() -> tuple[Lark, dict[str, str]]:
         keep_all_tokens=True,
         maybe_placeholders=False,
     )
-    return parser, {terminal.pattern.value: terminal.name for terminal in parser.terminals}
+    kinds = postlexer.CONTINUES_ON_NEXT_LINE | OPERAND_ENDS | {"(", "[", "{", "."}
+    kinds |= {*postlexer.STATEMENT_WORDS, *postlexer.ATTRIBUTE_WORDS}
+    patterns = {terminal.name: re.compile(terminal.pattern.to_regexp()) for terminal in parser.terminals}
+    return parser, {kind: name for name, pattern in patterns.items() for kind in kinds if pattern.fullmatch(kind)}
 
 
 def _tree(tokens: list[Token], rule: str) -> Syntax:
@@ -76,8 +80,8 @@ def _tree(tokens: list[Token], rule: str) -> Syntax:
         try:
             tree: Syntax = run.feed_token(token)  # Lark reads only its `type`.
         except UnexpectedToken:
-            kinds = {name: kind for kind, name in types.items()}
-            expected = {kinds.get(name, name) for name in run.accepts()}
+            accepted = run.accepts()
+            expected = accepted | {kind for kind, name in types.items() if name in accepted}
             raise diagnosis.unexpected(tokens, position, expected, in_model=rule == "statement") from None
     if len(tokens) > DEEPEST_NESTING:  # No tree is deeper than its tokens are many.
         _refuse_deep_trees([tree] if rule == "expression" else list(_children(tree)))

@@ -152,21 +152,26 @@ def _mark_keywords(statement: list[Token]) -> None:
 
 
 def _read_spacing(tokens: list[Token]) -> list[Token]:
-    """Marks each number that multiplies what follows it, and refuses a space that may stand for a comma."""
+    """Marks each number that multiplies what follows it, and refuses a space that may stand for a comma.
+
+    A comma before a closing bracket is dropped, unless it makes a tuple: `(a,)`.
+    """
     marked: list[Token] = []
-    in_display = [False]
+    opened = [""]  # Each open bracket that builds a value; "" for one that calls or indexes.
     for k, token in enumerate(tokens):
         kind = token.kind
         previous = tokens[k - 1] if k and tokens[k - 1].kind in OPERAND_ENDS else None
         if previous is not None:
             if previous.kind == "NUMBER" and kind in ("NAME", "(") and "\n" not in between(previous, token):
                 marked.append(Token("JUXTAPOSED", "", token.place, token.depth))
-            elif in_display[-1] and kind in ("+", "-", "[") and between(previous, token):
+            elif opened[-1] in ("[", "{") and kind in ("+", "-", "[") and between(previous, token):
                 _refuse_spaced_item(previous, token, tokens[k + 1])
         if kind in CLOSERS:
-            in_display.append(kind != "(" and previous is None)
+            opened.append(kind if previous is None else "")
         elif kind in (")", "]", "}"):
-            in_display.pop()
+            is_tuple = opened.pop() == "("
+            if marked[-1].kind == "," and not is_tuple and marked[-2].kind not in CLOSERS:
+                marked.pop()
         marked.append(token)
     return marked
 
