@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plainopt.dsl.files import dates
-from plainopt.dsl.files.cells import LOOKALIKES, is_gap, marks_of, parse, proven_mark, text_of
+from plainopt.dsl.files.cells import is_gap, marks_of, parse, proven_mark, text_of
 
 Array: TypeAlias = NDArray[Any]
 
-PLAIN_INTEGER = re.compile(r"|0|-?[1-9][0-9]{0,17}")  # Longer ones may not fit in 64 bits.
+PLAIN_INTEGER = re.compile(r"|[0０]|-?[1-9１-９][0-9０-９]{0,17}")  # Longer ones may not fit in 64 bits.
+NUMBER_START = re.compile(r"\n[^\w\n]*(?:\d|inf|true|false)", re.IGNORECASE)
 INVISIBLE = "\0\u200b\ufeff"
 
 
@@ -77,7 +78,9 @@ class Column:
         if self._numbers is not None:
             return self._numbers
         cells, mark = self.cells, self._mark or "."
-        whole = "".join(cells)
+        whole = "\n" + "\n".join(cells)
+        if not NUMBER_START.search(whole):
+            return np.full(len(cells), np.nan)
         if "_" not in whole and (mark == "." or "." not in whole):  # Python would read 1_2 as 12.
             with suppress(ValueError):
                 return np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], np.float64)
@@ -103,7 +106,7 @@ class Column:
             # Among words `NA` may be Namibia, but a column of nothing else is empty.
             words = self.is_text and not all(map(is_gap, self.cells))
             gaps[gaps] = [
-                not self.cells[row].strip() if words else is_gap(self.cells[row]) for row in gaps.nonzero()[0]
+                not self.cells[row].strip() if words else is_gap(self.cells[row]) for row in gaps.nonzero()[0].tolist()
             ]
         return gaps
 
@@ -112,8 +115,8 @@ class Column:
         distinct = list(dict.fromkeys(self.cells))
         texts = list(map(tidy, distinct))
         labels: Sequence[object]
-        if integers := all(PLAIN_INTEGER.fullmatch(text.translate(LOOKALIKES)) for text in texts):
-            labels = [int(text.translate(LOOKALIKES) or 0) for text in texts]
+        if integers := any(texts) and all(map(PLAIN_INTEGER.fullmatch, texts)):
+            labels = [int(text or 0) for text in texts]
         else:
             labels, *others = dates.readings(texts, self._notation.dates) or [texts]
             for cell, day_first, month_first in zip(distinct, labels, others[0] if others else ()):

@@ -19,6 +19,7 @@ from plainopt.grammar.errors import ModelError
 # In order of trust: a semicolon file may have a comma in every row, but seldom the other way round.
 DELIMITERS = "\t;,，；|"
 ONE_COLUMN = "\x1f"  # A delimiter that no file holds.
+ONE_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 COMMENT = "\x1e"  # Stands in for a comment line, so that the rows keep their numbers.
 # Below the top, `#3` may be a label. `#N/A` is a cell, and `#,name` a header, anywhere.
 TOP_COMMENT = re.compile(r'\s*#(?![,;\t]|[A-Z/0]+[!?]|N/A)|```|"?sep=(?P<delimiter>.)"?[,;\s]*$')
@@ -72,14 +73,16 @@ def _sniff(lines: list[str], decimal: str | None, origin: str) -> str:
 
     if not sample:
         return ONE_COLUMN
-    lone_numbers = all(is_number(line) and " " not in line for line in bare[1:])
-    if lone_numbers and (decimal == "," or is_word(bare[0])) and not re.search(r"[\t;，]|[^\d],|,[^\d]", bare[0]):
-        if decimal == "," or "," not in bare[0]:  # Under a single name, `1,5` is one number.
-            return ONE_COLUMN
-    best = max(DELIMITERS, key=even_lines)
+    one_name = is_word(bare[0]) and not any(delimiter in bare[0] for delimiter in DELIMITERS)
+    if (one_name or (decimal == "," and is_number(bare[0]))) and all(map(ONE_NUMBER.fullmatch, bare[1:] or bare)):
+        return ONE_COLUMN  # Under a single name, `1,5` is one number.
+    best = max(
+        DELIMITERS.replace(",", "") if decimal == "," and '"' not in "".join(sample) else DELIMITERS, key=even_lines
+    )
+    if best == "\t" and even_lines(best) < len(bare) and len({len(line.split()) for line in bare}) == 1:
+        best = ONE_COLUMN  # Tabs and spaces line up the columns together.
     if 2 * even_lines(best) >= len(bare) or (even_lines(best) > 1 and best in bare[-1]):
-        if best != "," or decimal != "," or '"' in "".join(sample) or " " not in bare[-1]:
-            return best
+        return best
     spaced = [cells for line in bare if len(cells := line.split()) > 1]
     if origin.lower().endswith((".csv", ".tsv")):  # Here a space is more likely part of a name.
         spaced = [cells for cells in spaced if all(map(is_number, cells))]

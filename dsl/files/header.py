@@ -1,6 +1,7 @@
 """Which row names the columns, if any does."""
 
 import re
+from itertools import pairwise
 from statistics import multimode
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ from plainopt.dsl.files.cells import is_gap, is_number
 from plainopt.grammar.errors import ModelError
 
 HEAD = 50  # Rows that are looked at.
-YEARS = range(1900, 2201)
-NEARLY_A_NUMBER = re.compile(r"\W*\d")
+YEAR = re.compile(r"(19|20|21)\d\d")
+NEARLY_A_NUMBER = re.compile(r"^\W*\d|\s-?\d+[.,]\d+$|^#.*[!?]$")  # 1.2x, about 1.5, #DIV/0!
+DETAIL = re.compile(r"[^\t]*[:：]\t[^\t]*[^\t:：]\t*")  # Two cells, such as `Exported by:` and `Li`.
 
 
 class Row(NamedTuple):
@@ -50,29 +52,18 @@ def is_word(cell: str) -> bool:
 
 def _count_titles(rows: list[list[str]]) -> int:
     """Titles, export details and group names start with words, and fill fewer cells than the table below."""
-    filled = [len(row) - row.count("") for row in rows]
-    width, titles = max(multimode(filled[len(rows) // 2 :])), 0
-    for k, row in enumerate(rows[:-1]):
-        if filled[k] + (not row[0]) >= width and filled[k] > 1 and _is_header(row, rows[k + 1 :]):
-            if not row[0].endswith((":", "：")) or not any(filled[k + 1 :]) or not _ends_details(rows[k + 1 :]):
-                return k
-        lead = next(filter(None, row))
-        if not is_word(lead) or (filled[k] >= width and not lead.endswith((":", "："))):
-            break
-        if titles == k and filled[k] == 1 < width and not _heads_labels(row, rows[k + 1]):
-            titles += 1
-    return titles
-
-
-def _ends_details(rows: list[list[str]]) -> bool:
-    """Whether a header is still to come after details such as `Exported by:, Li`."""
-    rest = [row for row in rows if not row[0].endswith((":", "："))]
-    return len(rest) > 1 and _is_header(rest[0], rest[1:])
-
-
-def _heads_labels(row: list[str], below: list[str]) -> bool:
-    """Whether a lone word is the name of the values beside an unnamed index, as pandas saves a Series."""
-    return len(row) == 2 and not row[0] and is_number(below[-1])
+    filled = [1 if DETAIL.fullmatch("\t".join(row)) else len(row) - row.count("") for row in rows]
+    width = max(multimode(filled[len(rows) // 2 :]))
+    if width == 1:  # Of the words above a column of numbers, the last is its name.
+        first_number = next((k for k, row in enumerate(rows) if is_number(row[0])), 0)
+        return first_number - 1 if first_number and _is_header(rows[first_number - 1], []) else 0
+    for k, row in enumerate(rows):
+        if filled[k] + (not row[0]) >= width and _is_header(row, rows[k + 1 :]):
+            return k
+        if filled[k] >= width or not is_word(next(filter(None, row))):
+            titles = all(n == 1 and not NEARLY_A_NUMBER.search("".join(above)) for n, above in zip(filled, rows[:k]))
+            return k if titles and is_number(row[0]) else 0
+    return 0
 
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:
@@ -82,28 +73,22 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
     words = [j for j, cell in enumerate(row) if is_word(cell)]
     if not words and row[0]:
         return False
-    numbers = [cell for cell in row if is_number(cell)]
-    over_numbers = [j for j in words if any(map(is_number, under(j)))]
-    if not numbers:  # `1.2x` alone above numbers is a slip in the data, and a date above dates is data.
-        return len(over_numbers) > 1 or any(not NEARLY_A_NUMBER.match(row[j]) for j in words) or _is_corner(row, below)
-    if len(over_numbers) > len(numbers):
+    numbers = [j for j, cell in enumerate(row) if is_number(cell)]
+    if sum(any(map(is_number, under(j))) for j in words) > max(len(numbers), 1):
         return True
+    if not numbers:  # `1.2x` above numbers is a slip in the data, and a date above dates is data.
+        return any(not row[0] or not NEARLY_A_NUMBER.search(row[j]) for j in words)
     labelled = bool(under(0)) and not any(map(is_number, under(0)))
     if not row[0] and labelled:
         return True
-    if is_number(row[0]) or not all(cell.isdecimal() for cell in numbers) or _is_like(row[0], under(0)):
+    # What is left is a wide table whose columns are named by integers, or a first row of data.
+    if not all(row[j].isdecimal() for j in numbers) or (labelled and _is_like(row[0], under(0))):
         return False
-    integers = list(map(int, numbers))
-    steps = {b - a for a, b in zip(integers, integers[1:])}
-    if all(year in YEARS for year in integers) and 0 not in steps:
-        return True
-    counting = steps == {1} and integers[0] <= 1
+    if all(YEAR.fullmatch(row[j]) for j in numbers):
+        return not any(all(map(YEAR.fullmatch, under(j))) for j in numbers if under(j))
+    steps = {int(row[b]) - int(row[a]) for a, b in pairwise(numbers)}
+    counting = steps == {1} and numbers[0] > 0 and int(row[numbers[0]]) <= 1
     return counting or (labelled and min(steps, default=0) > 0)
-
-
-def _is_corner(row: list[str], below: list[list[str]]) -> bool:
-    """Whether an empty top-left cell stands above row labels and beside text."""
-    return not row[0] and any(map(is_word, row)) and all(other[0] for other in below)
 
 
 def _is_like(cell: str, others: list[str]) -> bool:

@@ -119,7 +119,7 @@ def _require_even(
 
 def _has_units(columns: Sequence[Sequence[str]]) -> bool:
     """Whether the first row has a word above numbers, no number anywhere, and no label of its own."""
-    if len(columns) < 2 or any(is_number(cells[0]) or NEARLY_A_NUMBER.match(cells[0]) for cells in columns):
+    if len(columns) < 2 or any(is_number(cells[0]) or NEARLY_A_NUMBER.search(cells[0]) for cells in columns):
         return False
     over_numbers = [any(map(is_number, cells[1:HEAD])) for cells in columns if not is_gap(cells[0])]
     return bool(over_numbers) and all(over_numbers)

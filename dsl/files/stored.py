@@ -108,10 +108,14 @@ def _from_struct(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_matrix_market(data: bytes, origin: str) -> Any:
-    from scipy.io import mmread
+    from scipy.io import mminfo, mmread
 
     matrix = mmread(BytesIO(data + b"\n"))
     if isinstance(matrix, np.ndarray):
+        n, *_, symmetry = mminfo(BytesIO(data))
+        entries = sum(1 for line in data.splitlines() if line.strip()[:1] not in b"%") - 1
+        if symmetry != "general" and entries < n * (n - 1 if symmetry == "skew-symmetric" else n + 1) // 2:
+            raise ValueError("it ends too early")  # SciPy would fill the triangle with zeros.
         return floats(matrix[:, 0] if matrix.shape[1] == 1 else matrix)
     return _from_sparse(matrix)
 
