@@ -21,7 +21,7 @@ LIKENESS = 0.65  # Takes `vra` for `var`, but not `cost` for `set`.
 HEADINGS = {
     **dict.fromkeys(["minimize", "min", "minimum", "最小化"], "minimize"),
     **dict.fromkeys(["maximize", "max", "maximum", "最大化"], "maximize"),
-    **dict.fromkeys(["subject", "s.t", "such", "constraints", "约束"], "subject to"),
+    **dict.fromkeys(["subject", "such", "constraints", "约束"], "subject to"),
 }
 OPENING_WORDS = {
     **HEADINGS,
@@ -41,7 +41,7 @@ FORMS = {
     "option": "Write `option name = value`, as in `option time_limit = 60`.",
 }
 CONSTRAINT_FORM = "Write a constraint as `name: left <= right for i in I`; the name and the `for` are optional."
-PUNCTUATION = ("=", "in", ",", ")", "]", "}")
+PUNCTUATION = ("=", "in", ":", ",", ")", "]", "}")
 
 
 @dataclass
@@ -85,8 +85,9 @@ def unexpected(tokens: list[Token], position: int, expected: set[str], in_model:
 
 
 def _meant(tokens: list[Token], spellings: dict[str, str]) -> str | None:
-    word = "s.t" if [token.value for token in tokens[:3]] == ["s", ".", "t"] else tokens[0].value
-    close = _misspelling(word, spellings)
+    if tokens[0].value == "st" or [token.value for token in tokens[:3]] == ["s", ".", "t"]:
+        return "subject to"
+    close = _misspelling(tokens[0].value, spellings)
     return spellings[close] if close else None
 
 
@@ -135,6 +136,8 @@ def _missing_operator(refusal: Refusal) -> ModelError | None:
     left, right = previous.place.text, found.place.text
     if found.kind == "NAME" and found.value in STATEMENT_WORDS and found.depth == 0:
         mend = "Begin a new statement on a new line, or after `;`."
+    elif previous.kind == "NAME" and right.startswith(".") and not between(previous, found):
+        mend = f'Write `{left}["{right[1:]}"]` for a column whose name begins with a digit.'
     elif previous.kind in ("'", "ᵀ"):
         mend = "Write `@` between them for the matrix product."
     else:

@@ -75,6 +75,8 @@ def refusal(text, read=parse):
         ("¦subjet to", "`subject to`?"),
         ("¦s.t x <= 1", "`subject to`?"),
         ("¦st x <= 1", "`subject to`?"),
+        ("x <= obs¦.2020", '`obs["2020"]`'),
+        ("set S = {1: 2, 3¦}", "`:`"),
         ("cost ¦x <= 1", "`cost * x`"),
         ("var x\n¦start 1", "line of its `var`"),
         ("x <= ¦1e999", "`inf`"),
