@@ -1,0 +1,5 @@
+import sys
+
+from plainopt.command import main
+
+sys.exit(main())

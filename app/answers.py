@@ -1,0 +1,121 @@
+"""From the driver's outcome, which knows ids and flat vectors, to a result in the user's names."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from plainopt.backends import driver
+from plainopt.backends.driver.check import SOLVED, objective_at
+from plainopt.backends.driver.statistics import MOST_UNKNOWNS, Uncertainty, observations
+from plainopt.backends.numerics.job import Job, Status
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node, Rewriter
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.structure.spellings import stable
+from plainopt.dsl.surface.expr import TEXT, Expr
+from plainopt.dsl.surface.labels import Column
+from plainopt.errorbars import ErrorBars
+from plainopt.grammar.errors import ModelError
+from plainopt.layouts import ByConstraint, Entries
+from plainopt.plan import Plan, Reshow
+from plainopt.result import Result
+
+
+def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, began: float) -> Result:
+    structure, source, options = plan.structure, plan.source, job.options
+    backend, candidate, verdict, passed_over, minima = outcome
+    check = {"violation": verdict.violation, "optimality": verdict.optimality, "source": verdict.source}
+    result = Result(
+        verdict.status,
+        structure.kind,
+        structure.name,
+        backend,
+        candidate.method,
+        verdict.objective,
+        check,
+        candidate.iterations,
+    )
+    result.objective_name, result.maximize = source.names[0].name, structure.problem.maximize
+    result.notes = [*source.warnings, *dict.fromkeys(job.values.inputs.notes)]
+    result.notes += [plan.statement(reason) for reason in (*candidate.warnings, *verdict.warnings)]
+    if structure.relaxed:
+        result.notes.append(
+            "The model was relaxed: integers are continuous, `norm0` is `norm1`, and `rank` is `norm_nuc`."
+        )
+    if passed_over:
+        result.notes.append(f"{passed_over} was tried first, and did not pass the check; this answer is {backend}'s.")
+    if candidate.stopped or verdict.status is Status.LIMIT:
+        result.notes.append("The solve was stopped early, by a limit on time or iterations or by an interruption.")
+    if options.starts > 1:
+        result.minima = [{"objective": objective, "count": count} for objective, count in minima]
+    sign = -1 if structure.problem.maximize else 1
+    if verdict.x is not None and verdict.objective is not None:
+        result.solution = _by_name(plan, verdict.variables)
+        result.names = {v.node: source.names[v.id].name for v in structure.problem.variables}
+        shown = _show(plan, job.values.at(verdict.variables), reshow, result) if source.shown else {}
+        if candidate.shortfall is not None:
+            result.bound, result.gap = verdict.objective - sign * candidate.shortfall, candidate.gap
+        if verdict.status in (*SOLVED, Status.FEASIBLE) and not structure.integers:
+            multipliers = candidate.multipliers
+            result.multipliers = cache(lambda: ByConstraint(source.names, driver.duals(structure, multipliers)))
+        if verdict.status in SOLVED and (count := observations(structure, options.errors)):
+            if len(verdict.x) > MOST_UNKNOWNS:
+                result.notes.append(f"Standard errors are left out above {MOST_UNKNOWNS:,} unknowns.")
+            else:
+                uncertainty = Uncertainty(job, verdict.x, sign * verdict.objective, count, shown)
+                result.error_bars = ErrorBars(uncertainty, source.names, result.solution | result.displayed)
+    if options.history:
+        result.iterates = _history(plan, job, outcome)
+    result.seconds = time.perf_counter() - began
+    return result
+
+
+def _by_name(plan: Plan, variables: Mapping[Node, Array]) -> dict[str, Entries]:
+    names = plan.source.names
+    return {
+        names[v.id].name: Entries(np.asarray(variables[v.node] + 0.0), names[v.id].axes) for v in plan.problem.variables
+    }
+
+
+def _show(plan: Plan, at: Values, reshow: Reshow, result: Result) -> dict[str, Node]:
+    """A shown value that cannot be computed costs a warning, never the solution."""
+    shown: Mapping[str, Expr | None] = plan.source.shown
+    nodes, rewrite = {}, Rewriter(stable)
+    for name, x in plan.source.shown.items():
+        try:
+            if x is None and shown is plan.source.shown:
+                shown = reshow(at, {key: entries.array for key, entries in result.solution.items()})
+            if (late := shown[name]) is not None and x is None:
+                at.known |= late.known().values.known
+            x = late if x is None else x
+            assert x is not None
+            value = _labels(x, at) if x.kind == TEXT else np.array(at(rewrite(x.node)))
+            result.displayed[name] = Entries(value, x.axes)
+            result.names.setdefault(x.node, name)
+            nodes |= {} if plan.source.shown[name] is None or x.kind == TEXT else {name: x.node}
+        except ModelError as error:
+            result.displayed[name] = Entries(np.array(np.nan), ())
+            result.notes.append(f"`{name}` cannot be shown: {error.message}")
+    return nodes
+
+
+def _labels(x: Expr, at: Values) -> Array:
+    assert x.words
+    codes, vocabulary = x.words()
+    return np.asarray(Column(at(codes), vocabulary).labels(), object)
+
+
+def _history(plan: Plan, job: Job, outcome: driver.Outcome) -> list[tuple[dict[str, Any], dict[str, Entries]]]:
+    form = plan.structure.form
+    return [
+        (
+            {"objective": objective_at(job, x), "optimality": optimality, "step": step},
+            _by_name(plan, form.variables(x[: form.layout.size], job.values)),
+        )
+        for x, _, optimality, step in outcome.candidate.history
+    ]

@@ -1,0 +1,78 @@
+"""A fit's uncertainty under the user's names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plainopt.backends.driver.statistics import Uncertainty
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import Named
+from plainopt.layouts import Entries, entry_name
+
+CONFIDENCE = 0.95
+MOST_NAMED = 8
+
+
+class ErrorBars:
+    def __init__(self, uncertainty: Uncertainty, names: Mapping[int, Named], values: Mapping[str, Entries]) -> None:
+        self.uncertainty, self.names, self.values = uncertainty, names, values
+
+    @cached_property
+    def stderr(self) -> dict[str, Entries]:
+        with np.errstate(all="ignore"):
+            found: dict[str, Array | None] = {
+                self.names[id].name: e for id, e in self.uncertainty.of_variables().items()
+            }
+            found |= {name: self.uncertainty.of_shown(name) for name in self.values if name not in found}
+        return {
+            name: Entries(np.full(array.shape, np.nan) if errors is None else errors.reshape(array.shape), axes)
+            for (name, errors), (array, axes) in zip(found.items(), self.values.values())
+        }
+
+    @cached_property
+    def intervals(self) -> dict[str, Entries]:
+        from scipy.special import ndtri, stdtrit
+
+        level = (1 + CONFIDENCE) / 2
+        reach = stdtrit(self.uncertainty.dof, level) if self.uncertainty.is_scaled else ndtri(level)
+        return {
+            name: Entries(value.array[..., None] + reach * self.stderr[name].array[..., None] * [-1, 1], value.axes)
+            for name, value in self.values.items()
+            if value.array.dtype.kind in "fc"
+        }
+
+    @cached_property
+    def covariance(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self.uncertainty.covariance()
+
+    @cached_property
+    def correlation(self) -> Array:
+        with np.errstate(all="ignore"):
+            deviations = np.sqrt(self.covariance.diagonal())
+            return np.asarray(self.covariance / deviations / deviations[:, None])
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        with np.errstate(all="ignore"):
+            return self.uncertainty.summary()._asdict()
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        with np.errstate(all="ignore"):
+            held, free = map(self._listed, self.uncertainty.flaws())
+        found = [
+            f"The data do not determine {free}: other values fit equally well, so there is no standard error."
+        ] * bool(free)
+        return found + [f"On a bound, and so without a standard error: {held}."] * bool(held)
+
+    def _listed(self, flags: Mapping[int, Array]) -> str:
+        found: list[str] = []
+        for id, flagged in flags.items():
+            name, rows = self.names[id].name, np.flatnonzero(flagged)[: MOST_NAMED + 1]
+            found += [name] if flagged.all() else [entry_name(name, parts) for parts in self.values[name].labels(rows)]
+        return ", ".join(f"`{name}`" for name in found[:MOST_NAMED]) + " and others" * (len(found) > MOST_NAMED)

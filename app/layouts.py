@@ -1,0 +1,132 @@
+"""Arrays with their axes, laid out as users get them: numbers, nested lists and objects, or rows by label."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import Named
+from plainopt.dsl.surface.expr import Axis
+from plainopt.dsl.surface.labels import Labels
+
+
+class Entries(NamedTuple):
+    """The last axis of `array` may be one more than `axes` has, for a pair such as `[low, high]`."""
+
+    array: Array
+    axes: tuple[Axis, ...]
+
+    def python(self) -> Any:
+        return self.array.item() if not self.array.shape else self.array
+
+    def json(self) -> Any:
+        return _nested(_plain(self.array), self.axes)
+
+    def labels(self, rows: Array) -> list[tuple[Any, ...]]:
+        """For entries by their flat position: the parts of their labels, or their indices."""
+        parts = []
+        for axis, index in zip(
+            self.axes, np.unravel_index(rows, self.array.shape[: len(self.axes)]) if self.axes else ()
+        ):
+            own = [column.take(index).labels() for column in axis.columns] if isinstance(axis, Labels) else [index]
+            parts += [part.tolist() for part in own]
+        return list(zip(*parts)) if parts else [()] * len(rows)
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return math.prod(self.array.shape[: len(self.axes)])
+
+    def flat(self) -> Array:
+        return self.array.reshape(self.count, *self.array.shape[len(self.axes) :])
+
+    def pandas(self, name: str) -> Any:
+        import pandas as pd
+
+        def index(axis: Axis, length: int) -> Any:
+            if not isinstance(axis, Labels):
+                return pd.RangeIndex(length)
+            parts = [column.labels() for column in axis.columns]
+            return (
+                pd.Index(parts[0], name=axis.name.strip("`") if axis.name.startswith("`") else None)
+                if len(parts) == 1
+                else pd.MultiIndex.from_arrays(parts)
+            )
+
+        if len(self.axes) == 2:
+            return pd.DataFrame(self.array, *map(index, self.axes, self.array.shape))
+        if len(self.axes) > 2:
+            return pd.Series(self.flat(), pd.MultiIndex.from_tuples(self.labels(np.arange(self.count))), name=name)
+        return pd.Series(self.flat(), index(self.axes[0], self.count) if self.axes else None, name=name)
+
+
+def entry_name(name: str, parts: Sequence[Any]) -> str:
+    return f"{name}[{', '.join(map(str, parts))}]" if parts else name
+
+
+def _plain(array: Array) -> Any:
+    if array.dtype.kind == "c":
+        pair = np.frompyfunc(lambda re, im: {"re": re, "im": im}, 2, 1)(
+            *(np.array(_plain(p), object) for p in (array.real, array.imag))
+        )
+        return pair.tolist() if isinstance(pair, np.ndarray) else pair
+    if array.dtype.kind != "f" or np.isfinite(array).all():
+        return array.tolist()
+    return np.where(np.isfinite(array), array.astype(object), None).tolist()  # type: ignore[call-overload]
+
+
+def _nested(values: Any, axes: Sequence[Axis]) -> Any:
+    if not any(isinstance(axis, Labels) for axis in axes):
+        return values
+    items = [_nested(value, axes[1:]) for value in values] if len(axes) > 1 else values
+    return keyed(zip(axes[0], items)) if isinstance(axes[0], Labels) else items
+
+
+def keyed(pairs: Iterator[tuple[Any, Any]]) -> dict[str, Any]:
+    """A tuple's parts nest."""
+    found: dict[str, Any] = {}
+    for label, value in pairs:
+        inner = found
+        if isinstance(label, tuple):
+            for part in label[:-1]:
+                inner = inner.setdefault(str(part), {})
+            label = label[-1]
+        inner[str(label)] = value
+    return found
+
+
+class ByConstraint:
+    """Something for each entry of each constraint. A chain gives a list, with one item for each link."""
+
+    def __init__(
+        self, names: Mapping[int, Named], arrays: Mapping[int, Array], idle: float | tuple[float, float] = 0.0
+    ) -> None:
+        self.records: list[tuple[Named, Entries]] = []
+        for id, array in arrays.items():
+            named = names[id]
+            if named.rows is not None:
+                whole = np.full((math.prod(named.shape), *np.shape(idle)), idle, array.dtype)
+                whole[named.rows] = array
+                array = whole.reshape(named.shape + np.shape(idle))
+            self.records.append((named, Entries(np.asarray(array + 0.0), named.axes)))
+
+    def laid_out(self, *, json: bool) -> dict[str, Any]:
+        groups: dict[str, dict[int | None, list[tuple[Any, Any]]]] = {}
+        for named, entries in self.records:
+            value = entries.json() if json else entries.python()
+            groups.setdefault(named.name, {}).setdefault(named.link, []).append((named.label, value))
+        found = {}
+        for name, links in groups.items():
+            values = [
+                own[0][1] if own[0][0] is None else keyed(iter(own)) if json else dict(own) for own in links.values()
+            ]
+            found[name] = values[0] if None in links else values
+        return found
+
+
+def constraint_entry(named: Named, parts: Sequence[Any] = ()) -> str:
+    label = () if named.label is None else named.label if isinstance(named.label, tuple) else (named.label,)
+    return entry_name(named.name, (*label, *parts)) + ("" if named.link is None else f" (link {named.link + 1})")

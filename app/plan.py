@@ -1,0 +1,94 @@
+"""A model's plan for data of certain shapes, and its way from there to a result. It words what lower stages report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from plainopt.backends import driver
+from plainopt.backends.driver.starts import BadStart
+from plainopt.backends.numerics.job import Job, Options
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.values import Facts, Values, all_finite
+from plainopt.dsl.model.builder import Builder
+from plainopt.dsl.model.problem import OBJECTIVE, Reason, Refusal
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.surface.blame import not_finite
+from plainopt.dsl.surface.expr import Expr
+from plainopt.grammar.errors import ModelError, nearest
+from plainopt.options import merged
+
+Reshow = Callable[[Values, Mapping[str, Array]], Mapping[str, Expr | None]]
+
+
+class Plan:
+    """It holds for any data that give the same answers to its `facts`, and keeps none of the data themselves."""
+
+    def __init__(self, builder: Builder, facts: Facts, given: Mapping[str, Any]) -> None:
+        self.source, self.facts = builder.source.copy(), facts
+        self.problem = builder.problem(facts)
+        try:
+            self.structure = Structure(self.problem, facts, relax=merged(self.source.options, given).relax)
+        except Refusal as refusal:
+            raise self.error(refusal.reason, refusal.mend) from None
+        facts.forget()
+
+    def suits(self, values: Values, options: Options) -> bool:
+        try:
+            return options.relax == self.structure.relaxed and self.facts.hold_for(values)
+        except (ModelError, LookupError, AttributeError):  # Data of another kind. Planning anew will say what is wrong.
+            return False
+
+    def sentence(self, reason: Reason) -> str:
+        return f"{self.source.title(reason.id)} {reason.text}"
+
+    def statement(self, reason: Reason) -> str:
+        sentence = self.sentence(reason)
+        return f"{sentence[0].upper()}{sentence[1:]}."
+
+    def error(self, reason: Reason, mend: str) -> ModelError:
+        return ModelError(self.statement(reason), mend, self.source.names[reason.id].place)
+
+    def require_reported(self, names: Sequence[str]) -> None:
+        for name in names:
+            known = [*(self.source.names[variable.id].name for variable in self.problem.variables), *self.source.shown]
+            if name not in known:
+                near = nearest(name, known)
+                mend = f"Did you mean `{near}`?" if near else f"Add `show {name} = …`."
+                raise ModelError(f"The model has no variable or shown value `{name}`.", mend)
+
+    def choose(self, options: Options) -> driver.Choice:
+        choice = driver.choose(self.structure, options)
+        if choice.backends:
+            return choice
+        if len(choice.refusals) == 1:
+            ((name, reason),) = choice.refusals.items()
+            cause = f"{options.method or name} cannot take this model: {self.sentence(reason)}."
+            raise ModelError(
+                cause, "Name no backend or method, and a suitable one is chosen.", self.source.names[reason.id].place
+            )
+        reasons = "; ".join(
+            f"{name} declines, since {self.sentence(reason)}" for name, reason in choice.refusals.items()
+        )
+        counts = any(node.op.name in ("norm0", "rank") for _, node in self.structure.atoms)
+        mend = (
+            "`--relax` solves its relaxation."
+            if counts or self.structure.integers
+            else "Try a smooth or a convex form of it."
+        )
+        raise ModelError(
+            f"No engine takes this model: {reasons}.", mend, self.source.names[choice.refusals["newton"].id].place
+        )
+
+    def solve(self, job: Job) -> driver.Outcome:
+        try:
+            return driver.solve(job, self.choose(job.options))
+        except BadStart as bad:
+            raise self._at_fault(job.values.at(bad.variables)) from None
+
+    def _at_fault(self, at: Values) -> ModelError:
+        roots = {OBJECTIVE: self.problem.objective} | {c.id: c.difference for c in self.problem.constraints}
+        id = next((id for id, root in roots.items() if not all_finite(at(root))), OBJECTIVE)
+        error = not_finite(roots[id], at, self.source.places, self.source.title(id))
+        mend = "Give the variables a `start` at which it is finite, or bounds that keep them there."
+        return ModelError(f"At the start, {error.cause}", mend, error.place or self.source.names[id].place)

@@ -1,0 +1,163 @@
+"""What a solve returns."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from plainopt.backends.numerics.job import Status
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node
+from plainopt.dsl.surface.expr import Expr
+from plainopt.errorbars import ErrorBars
+from plainopt.grammar.errors import nearest
+from plainopt.layouts import ByConstraint, Entries
+
+FORMAT = 1
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """`result["x"]` is a variable or a shown value: a float, or an array in the order of its sets."""
+
+    status: Status
+    kind: str  # The problem's class: lp, least_squares, convex or nonlinear.
+    form: str
+    backend: str
+    method: str
+    objective: float | None
+    check: dict[str, Any]
+    iterations: int
+    objective_name: str = ""
+    maximize: bool = False
+    bound: float | None = None
+    gap: float | None = None
+    seconds: float = 0.0
+    minima: list[dict[str, Any]] | None = None
+    solution: dict[str, Entries] = field(default_factory=dict)
+    displayed: dict[str, Entries] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    names: dict[Node, str] = field(default_factory=dict)
+    multipliers: Callable[[], ByConstraint] | None = None
+    iterates: Sequence[tuple[dict[str, Any], dict[str, Entries]]] | None = None
+    error_bars: ErrorBars | None = None
+
+    def entries(self, key: str | Expr) -> Entries:
+        name = self.names.get(key.node) if isinstance(key, Expr) else key
+        if name is None:
+            raise KeyError("this expression is neither a variable nor shown: add `m.show(name, expression)`")
+        if name in self.solution or name in self.displayed:
+            return self.solution[name] if name in self.solution else self.displayed[name]
+        if not self.solution:
+            raise KeyError(f"`{name}` has no value, since the status is {self.status}")
+        near = nearest(name, [*self.solution, *self.displayed])
+        raise KeyError(f"the result has no `{name}`" + (f"; did you mean `{near}`?" if near else ""))
+
+    def __getitem__(self, key: str | Expr) -> Any:
+        return self.entries(key).python()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.solution or name in self.displayed
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return _python(self.solution)
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        return _python(self.displayed)
+
+    @cached_property
+    def duals(self) -> dict[str, Any]:
+        """By constraint: the change of the objective for each unit that is added to the right side."""
+        return self.multipliers().laid_out(json=False) if self.multipliers else {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.notes + (self.error_bars.warnings if self.error_bars else [])
+
+    @property
+    def stderr(self) -> dict[str, Any]:
+        """A fit's standard errors, for variables and shown values; NaN where the data do not determine one."""
+        return _python(self.error_bars.stderr) if self.error_bars else {}
+
+    @property
+    def covariance(self) -> Array | None:
+        """Of a fit's unknowns, in the order of their declaration."""
+        return self.error_bars.covariance if self.error_bars else None
+
+    @property
+    def correlation(self) -> Array | None:
+        return self.error_bars.correlation if self.error_bars else None
+
+    @property
+    def statistics(self) -> dict[str, Any] | None:
+        """A fit's `dof`, `sigma`, `r2`, `aic`, `bic`, and 95% `intervals`."""
+        return self.error_bars and self.error_bars.summary | {"intervals": _python(self.error_bars.intervals)}
+
+    @property
+    def history(self) -> list[dict[str, Any]] | None:
+        """With `history=True`: the `objective`, `optimality`, `step` and `variables` of each iterate."""
+        return None if self.iterates is None else [row | {"variables": _python(point)} for row, point in self.iterates]
+
+    def to_pandas(self, name: str | Expr) -> Any:
+        """A Series, or for two axes a DataFrame, with the labels as its index."""
+        return self.entries(name).pandas(name if isinstance(name, str) else name.text)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        found: dict[str, Any] = {"format": FORMAT, "status": self.status.value, "class": self.kind, "form": self.form}
+        found |= {"backend": self.backend, "method": self.method, "objective": _number(self.objective)}
+        if self.gap is not None:
+            found |= {"bound": _number(self.bound), "gap": _number(self.gap)}
+        found |= {"variables": _json(self.solution), "shown": _json(self.displayed)}
+        found["duals"] = self.multipliers().laid_out(json=True) if self.multipliers else {}
+        if bars := self.error_bars:
+            found |= {
+                "stderr": _json(bars.stderr),
+                "statistics": _numbers(bars.summary) | {"intervals": _json(bars.intervals)},
+            }
+        if self.minima is not None:
+            found["minima"] = self.minima
+        if self.iterates is not None:
+            found["history"] = [_numbers(row) | {"variables": _json(point)} for row, point in self.iterates]
+        return found | {
+            "check": _numbers(self.check),
+            "iterations": self.iterations,
+            "seconds": self.seconds,
+            "warnings": self.warnings,
+        }
+
+    def save(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+        """Writes everything, or one variable or shown value, as .json, .csv, .xlsx, .npz or (one only) .npy."""
+        from plainopt.saving import save
+
+        save(self, path, name)
+
+    def __str__(self) -> str:
+        from plainopt.report import as_text
+
+        return as_text(self)
+
+    def __repr__(self) -> str:
+        return f"<plainopt result: {self.status}, objective {self.objective}>"
+
+
+def _python(values: dict[str, Entries]) -> dict[str, Any]:
+    return {name: entries.python() for name, entries in values.items()}
+
+
+def _json(values: dict[str, Entries]) -> dict[str, Any]:
+    return {name: entries.json() for name, entries in values.items()}
+
+
+def _number(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _numbers(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: _number(value) for key, value in values.items()}

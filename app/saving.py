@@ -1,0 +1,191 @@
+"""Writes a result's values to a file that `--data` can read back. A file is replaced whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plainopt.dsl.surface.labels import Labels
+from plainopt.grammar.errors import ModelError
+from plainopt.layouts import Entries, constraint_entry
+
+if TYPE_CHECKING:
+    from plainopt.result import Result
+
+SUFFIXES = (".json", ".csv", ".xlsx", ".npz", ".npy")
+SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+Rows = Iterable[Iterable[Any]]
+
+
+def check_target(path: Path, suffixes: Iterable[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise ModelError(
+            f"The format of {path} is not known from its ending.", f"End the name in {', '.join(suffixes)}."
+        )
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise ModelError(
+            f"{path} cannot be written: it is a folder, or its folder is not there.", "Choose another place."
+        )
+
+
+def suffixes_for(name: str | None) -> tuple[str, ...]:
+    return SUFFIXES if name else SUFFIXES[:-1]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A new file beside the target, which takes its place once it is whole."""
+    target = path.resolve()
+    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix.lower()}")
+    try:
+        yield draft
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise ModelError(
+            f"{path} cannot be written: {error.strerror or error}.", "Close it elsewhere, or choose another place."
+        ) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save(result: Result, target: str | os.PathLike[str], name: str | None) -> None:
+    path = Path(target)
+    check_target(path, suffixes_for(name))
+    suffix, values = path.suffix.lower(), result.solution | result.displayed
+    if not values and (name or suffix != ".json"):
+        raise ModelError(
+            f"There are no values to write to {path}, since the status is {result.status}.", "It is left as it was."
+        )
+    if name is not None:
+        try:
+            values = {name: result.entries(name)}
+        except KeyError as error:
+            raise ModelError(
+                f"Nothing is written to {path}: {error.args[0]}", "Name a variable or a shown value."
+            ) from None
+    with replacing(path) as draft:
+        if suffix == ".json":
+            content = values[name].json() if name else result.to_dict()
+            draft.write_text(json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+        elif suffix == ".npy":
+            np.save(draft, _storable(values[str(name)].array))
+        elif suffix == ".npz":
+            _write_archive(draft, values)
+        elif suffix == ".csv":
+            # Excel reads Chinese only after a byte order mark, which would trip `loadtxt` on plain numbers.
+            plain = name is not None and _is_grid(values[name])
+            with draft.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
+                csv.writer(file).writerows(
+                    map(_guarded, row) for row in (_one(name, values[name]) if name else _all(values))
+                )
+        else:
+            _write_workbook(
+                draft,
+                {"values": _one(name, values[name])} if name else {"values": _all(values)} | _other_sheets(result),
+            )
+
+
+def _storable(array: Any) -> Any:
+    return array.astype(str) if array.dtype == object else array
+
+
+def _write_archive(path: Path, values: Mapping[str, Entries]) -> None:
+    import zipfile
+
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, (array, axes) in values.items():
+            labels = {f"{name}.labels{k}": axis for k, axis in enumerate(axes) if isinstance(axis, Labels)}
+            members = {key: np.array([c.labels().astype(str) for c in axis.columns]).T for key, axis in labels.items()}
+            for key, member in ({name: _storable(array)} | members).items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                    np.save(file, member)
+
+
+def _guarded(cell: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula."""
+    if isinstance(cell, str):
+        return f"'{cell}" if cell.lstrip("'").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return _cell(cell)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, complex):
+        return str(value).strip("()")
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def _is_grid(entries: Entries) -> bool:
+    return (
+        len(entries.axes) <= 2
+        and entries.array.dtype != object
+        and not any(isinstance(a, Labels) for a in entries.axes)
+    )
+
+
+def _long(entries: Entries) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    return zip(entries.labels(np.arange(entries.count)), entries.flat().tolist())
+
+
+def _width(entries: Entries) -> int:
+    return sum(axis.width if isinstance(axis, Labels) else 1 for axis in entries.axes)
+
+
+def _one(name: str, entries: Entries) -> Rows:
+    """Plain numbers if it has no labels; otherwise a column for each part of a label, and one for the value."""
+    if _is_grid(entries):
+        yield from entries.array.reshape(len(entries.array) if entries.axes else 1, -1 if entries.count else 0).tolist()
+        return
+    yield [*(f"index{k + 1}" for k in range(_width(entries))), name]
+    yield from ((*parts, value) for parts, value in _long(entries))
+
+
+def _all(values: Mapping[str, Entries]) -> Rows:
+    width = max(map(_width, values.values()))
+    yield ["name", *(f"index{k + 1}" for k in range(width)), "value"]
+    for name, entries in values.items():
+        yield from ((name, *parts, *[None] * (width - len(parts)), value) for parts, value in _long(entries))
+
+
+def _other_sheets(result: Result) -> dict[str, Rows]:
+    summary = [
+        ("status", result.status.value),
+        ("objective", result.objective),
+        *(("warning", w) for w in result.warnings),
+    ]
+    records = result.multipliers().records if result.multipliers else []
+    duals = [(constraint_entry(named, parts), value) for named, entries in records for parts, value in _long(entries)]
+    return {"summary": summary} | ({"constraints": [("constraint", "dual"), *duals]} if duals else {})
+
+
+def _write_workbook(path: Path, sheets: Mapping[str, Rows]) -> None:
+    import xlsxwriter
+
+    settings = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
+    with path.open("wb") as file:
+        try:
+            with xlsxwriter.Workbook(file, settings) as book:
+                for title, rows in sheets.items():
+                    sheet = book.add_worksheet(title)
+                    sheet.add_write_handler(
+                        str, type(sheet).write_string
+                    )  # It would take `{=…}` for a formula even so.
+                    sheet.set_column(0, 7, 16)
+                    for k, row in enumerate(rows):
+                        if k >= SHEET_ROWS or len(cells := list(map(_cell, row))) > SHEET_COLUMNS:
+                            raise ModelError("These values do not fit on a sheet of Excel's.", "Write .csv or .npz.")
+                        sheet.write_row(k, 0, cells)
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise OSError(str(error)) from None

@@ -1,0 +1,108 @@
+"""Any convex model, by Clarabel or SCS through CVXPY. Nothing imports CVXPY until a model comes here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plainopt.backends.numerics.job import Candidate, Job, Options, Status
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.form import Cone
+
+if TYPE_CHECKING:
+    from plainopt.backends.cvxpy.translation import Translation
+
+LARGEST_INTERIOR = 60  # The order of a semidefinite cone. An interior point's work grows with its sixth power.
+NOISE = 1e-7  # In the solver's units, what an interior point leaves of an entry that should be 0.
+
+
+class Cvxpy:
+    name = "cvxpy"
+    methods = ("clarabel", "scs")
+
+    def declines(self, structure: Structure, options: Options) -> Reason | None:
+        if structure.integers:
+            return Reason(structure.integers[0], "is integer, and cvxpy's solvers need continuous variables")
+        return structure.nonconvex
+
+    def suits(self, structure: Structure) -> bool:
+        return True
+
+    def method(self, structure: Structure, options: Options) -> str:
+        matrices = [(c.argument, False) for c in structure.form.conditions if c.cone is Cone.NEGATIVE_SEMIDEFINITE]
+        matrices += [
+            (n.children[0], n.op.name != "lambda_max") for _, n in structure.atoms if getattr(n.op, "reduced", 1) == 2
+        ]
+        order = max(((m.shape[-1] + m.shape[-2] * doubled) * (1 + m.complex) for m, doubled in matrices), default=0)
+        return options.method or ("scs" if order > LARGEST_INTERIOR else "clarabel")
+
+    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+        from plainopt.backends.cvxpy.translation import Translation
+
+        method, tolerance = self.method(job.structure, job.options), job.options.tolerance
+        if job.box.contradicts:
+            yield Candidate(Status.INFEASIBLE, method)
+            return
+        accuracy = tolerance / 100 if method == "clarabel" else tolerance / 10
+        attempts = [(method, accuracy, False), (method, accuracy / 100, True), (method, accuracy / 1e4, False)]
+        if job.options.method is None and method == "clarabel":
+            attempts.append(("scs", tolerance / 100, True))
+        near = None
+        for solver, accuracy, rescaled in attempts:
+            translation = Translation(job, near if rescaled else None)
+            candidate = _run(job, translation, solver, max(accuracy, 1e-14))
+            if candidate.status is Status.UNBOUNDED:  # Its proof is a direction; there must be a point to go from, too.
+                feasible = _run(job, Translation(job, objective=False), solver, accuracy).status
+                candidate.status = Status.UNBOUNDED if feasible is Status.OPTIMAL else feasible
+            yield candidate
+            if (x := candidate.x) is not None:
+                near = x
+                if (noise := (np.abs(x) <= NOISE * translation.units[: len(x)]) & (x != 0)).any():
+                    yield replace(candidate, x=np.clip(np.where(noise, 0, x), job.box.lower, job.box.upper))
+
+
+def _run(job: Job, translation: Translation, solver: str, accuracy: float) -> Candidate:
+    import cvxpy as cp
+
+    seconds, most = job.seconds_left, job.options.max_iterations
+    settings: dict[str, Any]
+    if solver == "clarabel":
+        # Its chordal decomposition reports wrong optima as solved.
+        settings = {"tol_gap_abs": accuracy, "tol_gap_rel": accuracy, "tol_feas": accuracy, "time_limit": seconds}
+        settings |= {
+            "max_iter": 500 if most is None else most,
+            "chordal_decomposition_enable": False,
+            "accept_unknown": True,
+        }
+    else:
+        settings = {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 50_000 if most is None else max(most, 1)}
+        settings["time_limit_secs"] = max(seconds, 1e-6) if seconds < math.inf else 0
+    problem, candidate = translation.problem, Candidate(Status.FAILED, solver)
+    try:
+        data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=settings)
+        solution = chain.invert(raw := chain.solve_via_data(problem, data, solver_opts=settings), inverse)
+    except (cp.SolverError, ValueError) as error:
+        candidate.warnings.append(Reason(OBJECTIVE, f"could not be solved by {solver}: {error}"))
+        return candidate
+    candidate.iterations = solution.attr.get(cp.settings.NUM_ITERS) or 0
+    if solution.status in (cp.INFEASIBLE, cp.UNBOUNDED):
+        candidate.status = Status(solution.status)
+    elif solution.status in cp.settings.SOLUTION_PRESENT:
+        problem.unpack(solution)
+        if (x := translation.point()) is not None and np.isfinite(x).all():
+            candidate.status, candidate.x = Status.OPTIMAL, np.clip(x, job.box.lower, job.box.upper)
+            candidate.multipliers, candidate.slopes = translation.multipliers(), translation.slopes()
+            primal, dual = (
+                (raw.obj_val, raw.obj_val_dual) if solver == "clarabel" else (raw["info"]["pobj"], raw["info"]["dobj"])
+            )
+            candidate.gap = abs(primal - dual) / max(abs(primal), 1e-3) if solution.status == cp.OPTIMAL else math.inf
+    if solution.status != cp.OPTIMAL and candidate.status in (Status.OPTIMAL, Status.FAILED):
+        if not job.seconds_left or (most is not None and candidate.iterations >= most):
+            candidate.status, candidate.stopped = Status.LIMIT, True
+    return candidate

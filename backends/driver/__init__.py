@@ -1,0 +1,174 @@
+"""Chooses a backend, runs it from each start, has every candidate checked, and keeps the best."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from plainopt.backends.cvxpy import Cvxpy
+from plainopt.backends.driver.check import SOLVED, Verdict, check
+from plainopt.backends.driver.starts import BadStart, nudged, start
+from plainopt.backends.highs import Highs
+from plainopt.backends.newton import Newton
+from plainopt.backends.numerics.certificate import in_dual_cone, share_above_zero
+from plainopt.backends.numerics.fits import objective_function
+from plainopt.backends.numerics.job import Backend, Candidate, Job, Options, Status
+from plainopt.backends.numerics.optimality import NO_MINIMUM
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import Reason
+from plainopt.dsl.structure.classify import Structure
+
+BACKENDS: list[Backend] = [Highs(), Newton(), Cvxpy()]
+RANKS = [
+    Status.OPTIMAL,
+    Status.INFEASIBLE,
+    Status.UNBOUNDED,
+    Status.LOCALLY_OPTIMAL,
+    Status.FEASIBLE,
+    Status.LIMIT,
+    Status.FAILED,
+]
+
+
+class Choice(NamedTuple):
+    """The backends to try, in order, and why each of the others will not be."""
+
+    backends: list[Backend]
+    refusals: dict[str, Reason]
+
+
+class Outcome(NamedTuple):
+    backend: str
+    candidate: Candidate
+    verdict: Verdict
+    passed_over: str | None = None  # A backend that was tried first.
+    minima: tuple[tuple[float, int], ...] = ()
+
+
+def choose(structure: Structure, options: Options) -> Choice:
+    named = [b for b in BACKENDS if options.backend in ("auto", b.name) and options.method in (None, *b.methods)]
+    named = [backend for backend in named if options.step is None or backend.name == "newton"]
+    reasons = {backend.name: backend.declines(structure, options) for backend in named}
+    willing = [backend for backend in named if reasons[backend.name] is None]
+    return Choice(sorted(willing, key=lambda b: not b.suits(structure))[:2], {k: r for k, r in reasons.items() if r})
+
+
+def solve(job: Job, choice: Choice) -> Outcome:
+    first, *others = choice.backends
+    try:
+        best = _from_all_starts(job, first)
+    except BadStart:
+        if not others:
+            raise
+        return _from_all_starts(job, others[0])._replace(passed_over=first.name)
+    endless = NO_MINIMUM in (*best.candidate.warnings, *best.verdict.warnings)
+    if not others or _is_final(best) or (endless and job.structure.bounded_below):
+        return best
+    try:
+        second = _from_all_starts(job, others[0])._replace(passed_over=first.name)
+    except BadStart:
+        return best
+    if endless:  # Another solver's "optimal" would only be a point far out.
+        return second if second.verdict.status is Status.UNBOUNDED else best
+    return min(best, second, key=lambda outcome: _rank(job, outcome))
+
+
+def _is_final(outcome: Outcome) -> bool:
+    return (
+        RANKS.index(outcome.verdict.status) < RANKS.index(Status.FEASIBLE)
+        or outcome.candidate.status is Status.LIMIT
+        or outcome.candidate.stopped
+    )
+
+
+def _cost(job: Job, verdict: Verdict) -> float:
+    if (
+        verdict.objective is None
+        or not (verdict.violation or 0) <= job.options.tolerance
+        or math.isnan(verdict.objective)
+    ):
+        return math.inf
+    return -verdict.objective if job.structure.problem.maximize else verdict.objective
+
+
+def _rank(job: Job, outcome: Outcome) -> tuple[int, float, float]:
+    verdict = outcome.verdict
+    return (
+        RANKS.index(verdict.status),
+        verdict.optimality or 0,
+        math.inf if verdict.violation is None else verdict.violation,
+    )
+
+
+def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
+    unconstrained = not (job.structure.constrained or job.structure.kinks)
+    starting_point = cache(lambda: start(job, number, job.shared(objective_function) if unconstrained else None))
+
+    def outcomes(begin: Callable[[], Array]) -> Iterator[Outcome]:
+        for candidate in backend.solve(job, begin):
+            yield (outcome := Outcome(backend.name, candidate, check(job, candidate)))
+            if _is_final(outcome) or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
+                return
+
+    best = min(outcomes(starting_point), key=lambda outcome: _rank(job, outcome))
+    if (
+        best.candidate.x is not None
+        and starting_point.cache_info().currsize
+        and not (best.candidate.iterations or _is_final(best))
+    ):
+        if not math.isfinite(best.verdict.objective or 0):
+            raise BadStart(best.verdict.variables)
+        return min(*outcomes(lambda: nudged(job, starting_point())), best, key=lambda outcome: _rank(job, outcome))
+    return best
+
+
+def _from_all_starts(job: Job, backend: Backend) -> Outcome:
+    count = job.options.starts if job.structure.nonconvex else 1
+    found: list[Outcome] = []
+    for number in range(count):
+        try:
+            found.append(_from_one_start(job, backend, number))
+        except BadStart:
+            if number == count - 1 and not found:
+                raise
+        if found and (not job.seconds_left or found[-1].candidate.stopped):
+            break
+    if job.options.starts == 1:
+        return found[0]
+    minima: list[list[Outcome]] = []
+    for outcome in sorted((o for o in found if o.verdict.status in SOLVED), key=lambda o: _cost(job, o.verdict)):
+        if minima and _same_level(job, minima[-1][0].verdict, outcome.verdict):
+            minima[-1].append(outcome)
+        else:
+            minima.append([outcome])
+    best = min(found, key=lambda o: (_cost(job, o.verdict), _rank(job, o)))
+    if minima and (best.verdict.status in SOLVED or _same_level(job, best.verdict, minima[0][0].verdict)):
+        best = min(minima[0], key=lambda outcome: next(k for k, other in enumerate(found) if other is outcome))
+    return best._replace(minima=tuple((group[0].verdict.objective or 0.0, len(group)) for group in minima))
+
+
+def _same_level(job: Job, a: Verdict, b: Verdict) -> bool:
+    """Minima are told apart by their objective, so those that differ by a symmetry count as one."""
+    first, second = _cost(job, a), _cost(job, b)
+    if abs(first - second) <= job.options.tolerance * max(abs(first), abs(second)):
+        return True
+    assert a.x is not None and b.x is not None
+    form, values = job.structure.form, job.values
+    return (
+        job.structure.bounded_below
+        and max(share_above_zero(form, values, v) for v in (a.x, b.x)) <= job.options.tolerance
+    )
+
+
+def duals(structure: Structure, multipliers: Mapping[int, Array]) -> dict[int, Array]:
+    """By the constraint's id: the change of the objective for each unit that is added to the right side."""
+    found: dict[int, Array] = {c.id: np.zeros(c.difference.shape) for c in structure.problem.constraints}
+    for k, y in multipliers.items():
+        id, _, cone, factor, _ = structure.form.conditions[k]
+        if factor:
+            found[id] = found[id] + factor * in_dual_cone(y, cone)
+    return found

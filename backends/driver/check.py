@@ -1,0 +1,167 @@
+"""The check that grants a status. It may lower a backend's claim, and never raises it."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from plainopt.backends.numerics.certificate import NEIGHBOURS, Certificate, ratio, share_above_zero, typical_sizes
+from plainopt.backends.numerics.fits import objective_function
+from plainopt.backends.numerics.job import Candidate, Job, Status, declared_bounds
+from plainopt.backends.numerics.optimality import NO_MINIMUM, job_bounds, newton_step, optimality, runs_away, way_down
+from plainopt.dsl.calculus.derivatives import magnitude
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.program import Program, Workspace, expanded
+from plainopt.dsl.core.tree import Atom, Node, Rewriter
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.coordinates import spelt_out
+from plainopt.dsl.structure.spellings import smooth_modulus
+
+SOLVED = (Status.OPTIMAL, Status.LOCALLY_OPTIMAL)
+
+
+class Verdict(NamedTuple):
+    status: Status
+    x: Array | None = None
+    variables: dict[Node, Array] = {}  # noqa: RUF012  Never written to.
+    objective: float | None = None
+    violation: float | None = None
+    optimality: float | None = None
+    source: str = "model"
+    warnings: tuple[Reason, ...] = ()
+
+
+def _written(structure: Structure) -> Program:
+    form = structure.form
+    return form.layout.compile([structure.problem.objective], rewrite=Rewriter(expanded, spelt_out(form.coordinates)))
+
+
+def _bound(job: Job) -> Workspace:
+    return job.structure.built(_written).bind(job.values)
+
+
+def objective_at(job: Job, x: Array) -> float:
+    """As it was written."""
+    work = job.shared(_bound)
+    work.x[:] = x[: len(work.x)]
+    return float(work.run()[0].real)
+
+
+def check(job: Job, candidate: Candidate) -> Verdict:
+    structure, tolerance, status = job.structure, job.options.tolerance, candidate.status
+    if (x := candidate.x) is None:
+        return Verdict(Status.FAILED if status in (*SOLVED, Status.FEASIBLE) else status, source="solver")
+    if structure.integers:
+        x = np.where(structure.form.integers(), np.rint(x) + 0.0, x)
+    variables = structure.form.variables(x, job.values)
+    objective = objective_at(job, x)
+    violation, culprit = _violation(job, x, variables)
+    verdict = Verdict(status, x, variables, objective, violation)
+    if not (violation <= tolerance and math.isfinite(objective)):
+        if status is Status.LIMIT:
+            return verdict
+        flaw = (
+            Reason(culprit, f"is violated by {violation:.1e} of its size")
+            if violation > tolerance
+            else Reason(OBJECTIVE, "is not finite")
+        )
+        return verdict._replace(
+            status=Status.FAILED, warnings=(flaw._replace(text=f"{flaw.text} at the best point found"),)
+        )
+    figure, source, flaw = _optimality(job, candidate, x)
+    verdict = verdict._replace(optimality=figure, source=source)
+    if status is Status.OPTIMAL and structure.nonconvex:
+        status = Status.LOCALLY_OPTIMAL
+    if status not in SOLVED:
+        return verdict
+    if flaw is NO_MINIMUM:
+        return verdict._replace(status=Status.FAILED, warnings=(flaw,))
+    if flaw is None and not figure <= tolerance:
+        flaw = Reason(OBJECTIVE, f"is not proven optimal: the figure is {figure:.1e}, and the tolerance {tolerance:g}")
+    return (
+        verdict._replace(status=status) if flaw is None else verdict._replace(status=Status.FEASIBLE, warnings=(flaw,))
+    )
+
+
+def _violation(job: Job, x: Array, variables: dict[Node, Array]) -> tuple[float, int]:
+    """The worst of the constraints as written and the variables' attributes, and whose it is."""
+    problem, worst, culprit = job.structure.problem, 0.0, OBJECTIVE
+    lower, upper = job.shared(declared_bounds)
+    if len(outside := np.flatnonzero(~((lower <= x) & (x <= upper)))):
+        nearest = np.clip(x, lower, upper)[outside]
+        shares = ratio(np.abs(x[outside] - nearest), np.abs(nearest) + np.abs(x[outside]))
+        worst, culprit = float(shares.max()), job.structure.form.owner(int(outside[shares.argmax()]))
+    limits = [(c.id, c.difference, c.relation) for c in problem.constraints]
+    limits += [(v.id, v.node, ">>") for v in problem.variables if v.semidefinite]
+    at, sizes = job.values.at(variables), None
+    for id, difference, relation in limits:
+        excess = excess_of(at(difference), relation)
+        if not excess.any():
+            continue
+        sizes = sizes or typical_sizes(variables)
+        share = _share(excess, relation, at, magnitude(difference, sizes=sizes))
+        if share > job.options.tolerance and difference.degree > 1:  # What cancels may be inside a norm.
+            deep = magnitude(Rewriter(smooth_modulus)(difference), deep=True, sizes=sizes)
+            share = min(share, _share(excess, relation, at, NEIGHBOURS * deep))
+        if share > worst:
+            worst, culprit = share, id
+    return worst, culprit
+
+
+def excess_of(difference: Array, relation: str) -> Array:
+    if relation == "==":
+        return np.abs(difference)
+    signed = difference if relation in ("<=", "<<") else -difference
+    if relation in (">>", "<<") and signed.size and np.isfinite(signed).all():
+        signed = np.linalg.eigvalsh(signed)[..., -1]
+    return np.maximum(signed.real, 0)
+
+
+def _share(excess: Array, relation: str, at: Values, size: Node) -> float:
+    sizes = np.where(np.isfinite(at(size)), at(size), 0)
+    return float(
+        ratio(
+            excess, sizes.max(axis=(-1, -2)) if relation in (">>", "<<") and excess.ndim < sizes.ndim else sizes
+        ).max()
+    )
+
+
+def _optimality(job: Job, candidate: Candidate, x: Array) -> tuple[float, str, Reason | None]:
+    """The figure, whose evidence it rests on, and any flaw that no figure shows."""
+    structure, tolerance = job.structure, job.options.tolerance
+    form = structure.form
+    if structure.integers:
+        return math.inf if candidate.gap is None else candidate.gap, "solver", None
+    if not structure.terms:
+        return 0.0, "model", None
+    figure, source, flaw = math.inf, "model", None
+    smooth = (
+        structure.kind != "lp" and not structure.constrained and all(n.op.differentiable for _, n in structure.atoms)
+    )
+    if smooth and not (structure.kinks and candidate.slopes):
+        function, bounds = job.shared(objective_function), job.shared(job_bounds)
+        point = function.sharpen(function.at(x))
+        if math.isfinite(point.gradient.sum()):
+            figure = optimality(point, bounds)
+            settles = (
+                function.storage == "sparse" and structure.nonconvex
+            )  # A far point of a scene may recede for ever.
+            if form.objective.degree > 2 and not settles and runs_away(point, bounds, newton_step(point, bounds).step):
+                flaw = NO_MINIMUM
+            elif structure.nonconvex and figure <= tolerance and way_down(point, bounds, structure) is not None:
+                flaw = Reason(OBJECTIVE, "has a saddle here, and no minimum")
+    if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
+        figure = min(
+            figure, Certificate(form, job.values, x, candidate.multipliers, candidate.slopes).optimality(tolerance)
+        )
+    if figure > tolerance and structure.bounded_below and (above := share_above_zero(form, job.values, x)) <= tolerance:
+        return above, source, None
+    # Where an atom has no prox, a solver's dual for it cannot be verified, and its gradient has half the digits.
+    without_prox = any(type(node.op).prox is Atom.prox for _, node in structure.atoms)
+    if tolerance < figure <= tolerance**0.5 and without_prox and candidate.gap is not None and candidate.gap < figure:
+        figure, source = candidate.gap, "solver"
+    return figure, source, flaw

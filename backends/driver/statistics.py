@@ -1,0 +1,203 @@
+"""Error bars and goodness of fit, from the curvature that the last iterate left."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from plainopt.backends.numerics.fits import objective_function
+from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Spectrum
+from plainopt.dsl.calculus.layout import Jacobians
+from plainopt.dsl.core.arithmetic import ONE, add, summands
+from plainopt.dsl.core.linear import broadcast, total
+from plainopt.dsl.core.matrix import Array, Matrix
+from plainopt.dsl.core.tree import Node, Rewriter, literal, varies, walk
+from plainopt.dsl.core.values import Facts, Values
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.coordinates import spelt_out
+from plainopt.dsl.structure.spellings import scaled, simplified
+
+MOST_UNKNOWNS = 2000
+MOST_SLOPES = 10**7  # Entries of a shown value's Jacobian.
+UNDETERMINED = 1e-6  # A quantity with more than this share in the null space is not determined by the data.
+LOGARITHMS = {"log", "log1p", "lgamma", "softplus", "logsumexp", "logdet"}
+
+
+class Summary(NamedTuple):
+    dof: int
+    sigma: float | None
+    r2: float | None
+    aic: float | None
+    bic: float | None
+
+
+def observations(structure: Structure, errors: str) -> int:
+    """How many data the model is fitted to; 0 if it is no fit. A sum of logarithms over data is taken for a likelihood."""
+    if structure.constrained or structure.kinks or structure.integers:
+        return 0
+    if structure.is_fit:  # Squares beside a robust loss have no common scale of noise.
+        alike = len({node.op.name == "square" for _, node in structure.terms}) == 1
+        return sum(node.size for _, node in structure.terms) * alike
+    n, inner = structure.form.layout.size, walk([structure.form.objective], enter=varies)
+    rows = max((node.shape[0] for node in inner if node.shape and (node.degree or node.ndim == 1)), default=0)
+    unweighted = all(
+        abs(literal(w) or 1) in (1, 0.5) for w, node in structure.terms if node.size > n and node.degree > 1
+    )
+    recognised = rows > n and unweighted and any(node.op.name in LOGARITHMS for _, node in structure.atoms)
+    return max(rows, 1) if recognised or errors == "likelihood" else 0
+
+
+def _variation(structure: Structure) -> Node | None:
+    """The weighted sum of squares of the observations about their mean, where the residual is `model − observed`."""
+    if not structure.is_least_squares or len(structure.terms) > 1:
+        return None
+    ((weight, node),) = structure.terms
+    factor, residual = scaled(node.children[0])
+    observed = add([sign * term for sign, term in summands(residual) if not term.degree])
+    if observed.shape != node.shape or not node.shape:
+        return None
+    weight = weight if factor is ONE else weight * factor**2
+    if not weight.shape:
+        return weight * total((observed - total(observed) / observed.size) ** 2)
+    weight = broadcast(weight, node.shape)
+    return total(weight * (observed - total(weight * observed) / total(weight)) ** 2)
+
+
+class Uncertainty:
+    """All that rests on the caller's data is taken now; the decomposition waits until it is asked for."""
+
+    def __init__(self, job: Job, x: Array, cost: float, count: int, shown: Mapping[str, Node]) -> None:
+        structure, values = job.structure, job.values
+        self.form, self.count, self.errors = structure.form, count, job.options.errors
+        function = job.shared(objective_function)
+        point = function.sharpen(function.at(x))
+        self.cost, self.moments = point.cost, point.memo.get("moments")
+        self.is_fit = structure.is_fit and self.errors != "likelihood"
+        self.written = cost  # With its constants, which a likelihood's criteria need.
+        self.model: Quadratic = point.model if self.is_fit else function.curvature(point)
+        if isinstance(self.model, Products):  # Its products would read the data.
+            self.model = Dense(point.gradient, self.model.assembled())
+        self.held = (x <= job.box.lower) | (x >= job.box.upper)
+        weight = structure.terms[0].weight
+        self.unit = 1.0 if weight.shape or not self.is_fit else float(values(weight))
+        variation = structure.built(_variation)
+        self.variation = math.nan if variation is None else float(values(variation))
+        self.slopes: dict[str, Matrix] = {}
+        if shown:
+            rewrite = Rewriter(lambda node: simplified(node, Facts(values)), spelt_out(self.form.coordinates))
+            jacobians, at = Jacobians(self.form.layout, values), self.form.layout.at(values, x)
+            for name, written in shown.items():
+                node = rewrite(written)
+                smooth = all(
+                    inner.op.differentiable and not inner.op.data_only
+                    for inner in walk([node], enter=varies)
+                    if inner.degree
+                )
+                if smooth and node.size * len(x) <= MOST_SLOPES:
+                    self.slopes[name] = jacobians([node], at)[0].map(np.copy)
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        model, free = self.model, ~self.held
+        if not isinstance(model, Dense):
+            model = Dense(model.gradient, model.assembled())
+        own = model.restricted(free, np.zeros(len(free))) if self.held.any() else model
+        assert isinstance(own, Dense)
+        return own.spectrum()
+
+    @cached_property
+    def _rank(self) -> int:
+        return int((self._spectrum.eigenvalues > self._spectrum.noise).sum())
+
+    @property
+    def dof(self) -> int:
+        return max(self.count - self._rank, 0)
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether the noise is estimated from the residuals, so that intervals take Student's t."""
+        return self.is_fit and self.errors != "absolute"
+
+    @cached_property
+    def _variance(self) -> float:
+        """The covariance is this times the inverse of the cost's curvature."""
+        if not self.is_fit:
+            return 1.0
+        if self.moments:
+            # Huber (1981), section 7.6. The model's matrix is about JᵀJ times the mean of the curvature that was used.
+            squares, bends, used = self.moments
+            return squares / self.dof * used * self.count / bends**2 if self.dof and bends > 0 else math.nan
+        if self.errors == "absolute":
+            return 1.0 if self.unit == 0.5 else 2.0  # The objective is χ², or by custom half of it.
+        return 2 * self.cost / self.dof if self.dof else math.nan
+
+    @cached_property
+    def _roots(self) -> tuple[Array, Array]:
+        """L, where the covariance is L Lᵀ; and the null space."""
+        scale, eigenvalues, vectors, noise = self._spectrum
+        whole = np.zeros((len(self.held), len(scale)))
+        whole[~self.held] = vectors / scale[:, None]
+        kept = eigenvalues > noise
+        return whole[:, kept] * np.sqrt(self._variance / eigenvalues[kept]), whole[:, ~kept]
+
+    def _determined(self, slopes: Array) -> Array:
+        null, moving = self._roots[1], slopes[:, ~self.held] / self._spectrum.scale
+        size = np.linalg.norm(moving, axis=1)
+        return np.asarray(
+            (np.linalg.norm(slopes @ null, axis=1) <= UNDETERMINED * size) & ((size > 0) | ~slopes.any(axis=1))
+        )
+
+    def _errors(self, slopes: Matrix) -> Array:
+        matrix = slopes.dense()
+        if matrix.dtype.kind == "c":
+            return np.asarray(self._errors(slopes.map(np.real)) + 1j * self._errors(slopes.map(np.imag)))
+        return np.where(self._determined(matrix), np.linalg.norm(matrix @ self._roots[0], axis=1), np.nan)
+
+    @cached_property
+    def _variables(self) -> list[Matrix]:
+        return Jacobians(self.form.layout, Values())([c.expression for c in self.form.coordinates])
+
+    def of_variables(self) -> dict[int, Array]:
+        """Standard errors by the variable's id; NaN where the data do not determine it."""
+        pairs = zip(self.form.coordinates, self._variables)
+        return {c.variable.id: self._errors(slopes).reshape(c.expression.shape) for c, slopes in pairs}
+
+    def of_shown(self, name: str) -> Array | None:
+        return self._errors(self.slopes[name]) if name in self.slopes else None
+
+    def flaws(self) -> tuple[dict[int, Array], dict[int, Array]]:
+        """By the variable's id, which entries are on a bound, and which others the data do not determine."""
+        held, free = {}, {}
+        for c, slopes in zip(self.form.coordinates, self._variables):
+            matrix = slopes.dense()
+            held[c.variable.id] = matrix[:, self.held].any(axis=1)
+            free[c.variable.id] = (
+                ~(self._determined(matrix.real) & self._determined(matrix.imag)) & ~held[c.variable.id]
+            )
+        return held, free
+
+    def covariance(self) -> Array:
+        """Of the variables' entries in their order; a complex variable gives its real parts, then its imaginary ones."""
+        blocks = [slopes.dense() for slopes in self._variables]
+        matrix = np.vstack([part for b in blocks for part in ((b.real, b.imag) if b.dtype.kind == "c" else (b,))])
+        root = np.where(self._determined(matrix)[:, None], matrix @ self._roots[0], np.nan)
+        return np.asarray(root @ root.T) if root.size else np.full((len(matrix),) * 2, np.nan)
+
+    def summary(self) -> Summary:
+        m, k, dof = self.count, self._rank, self.dof
+        deviance, sigma = 2 * self.written, None
+        if self.moments:
+            squares, bends, _ = self.moments
+            deviance, sigma = math.nan, math.sqrt(squares / self.unit / dof) * m / bends if dof and bends > 0 else None
+        elif self.is_fit:
+            squares = self.cost / (self.unit if self.is_scaled or self.unit == 0.5 else 1)
+            sigma = math.sqrt(squares / dof) if dof else None
+            deviance = squares if not self.is_scaled else m * math.log(squares / m) if squares > 0 else math.nan
+        r2 = 1 - self.cost / self.variation if self.variation > 0 else None
+        criteria = [None, None] if math.isnan(deviance) else [deviance + 2 * k, deviance + k * math.log(m)]
+        return Summary(dof, sigma, r2, *criteria)

@@ -1,0 +1,97 @@
+"""Linear and mixed-integer programs, piecewise-linear convex ones included, by HiGHS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from plainopt.backends.highs.integers import relative_gap, search
+from plainopt.backends.highs.program import LinearProgram, Solver, epigraph, linear_program
+from plainopt.backends.numerics.job import Candidate, Job, Options, Status
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
+from plainopt.dsl.structure.classify import Structure
+
+TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+ATTEMPTS: list[dict[str, Any]] = [{}, TIGHT, TIGHT | {"scaled": False, "presolve": "off"}]
+LIMITS = ("TimeLimit", "IterationLimit", "SolutionLimit", "Interrupt", "HighsInterrupt")
+
+
+class Highs:
+    name = "highs"
+    methods = ("simplex", "interior_point", "branch_and_bound")
+
+    def declines(self, structure: Structure, options: Options) -> Reason | None:
+        if structure.kind != "lp":
+            for id, node in structure.atoms:
+                if not node.op.pieces(node):
+                    return Reason(id, f"uses `{node.op.name}` of a variable, which is not linear")
+            return structure.nonconvex or Reason(structure.semidefinite[0], "is semidefinite, which is not linear")
+        if options.method not in (None, "branch_and_bound") and structure.integers:
+            return Reason(structure.integers[0], f"is integer, and {options.method} needs continuous variables")
+        if options.method == "branch_and_bound" and not structure.integers:
+            return Reason(OBJECTIVE, "has no integer variable to branch on")
+        return None
+
+    def suits(self, structure: Structure) -> bool:
+        return True
+
+    def method(self, structure: Structure, options: Options) -> str:
+        return options.method or ("branch_and_bound" if structure.integers else "simplex")
+
+    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+        program, method = job.shared(linear_program), self.method(job.structure, job.options)
+        if (
+            (program.lower > program.upper).any()
+            or np.isposinf(program.lower).any()
+            or np.isneginf(program.upper).any()
+        ):
+            yield Candidate(Status.INFEASIBLE, method)
+            return
+        for settings in ATTEMPTS:
+            candidate = Candidate(Status.FAILED, method)
+            outcome = (_integer if program.integer.any() else _continuous)(job, program, candidate, settings)
+            if outcome in ("UnboundedOrInfeasible", "Unbounded"):
+                feasible = Solver(program._replace(costs=np.zeros_like(program.costs)), **settings).run(
+                    job.seconds_left
+                )
+                outcome, candidate.x = "Unbounded" if feasible == "Optimal" else feasible, None
+            if outcome in LIMITS:
+                candidate.status = (
+                    Status.FEASIBLE if program.integer.any() and candidate.x is not None else Status.LIMIT
+                )
+                candidate.stopped = True
+            else:
+                candidate.status = Status.__members__.get(outcome.upper(), Status.FAILED)
+            yield candidate
+
+
+def _continuous(job: Job, program: LinearProgram, candidate: Candidate, settings: dict[str, Any]) -> str:
+    if (most := job.options.max_iterations) is not None:
+        settings = settings | {"simplex_iteration_limit": most, "ipm_iteration_limit": most}
+    solver = Solver(program, solver="simplex" if candidate.method == "simplex" else "ipm", **settings)
+    outcome = solver.run(job.seconds_left, job.watch)
+    info, lifted = solver.highs.getInfo(), job.structure.built(epigraph)
+    candidate.iterations = max(info.simplex_iteration_count, 0) + max(info.ipm_iteration_count, 0)
+    if (x := solver.point()) is not None:
+        candidate.x = x[: job.structure.form.layout.size] + 0.0
+    if outcome == "Optimal":
+        y, first, multipliers = solver.multipliers(), 0, {}
+        for k, condition in enumerate(lifted.form.conditions):
+            multipliers[k] = y[first : (first := first + condition.argument.size)].reshape(condition.argument.shape)
+        candidate.slopes = lifted.slopes(multipliers, job.values)
+        candidate.multipliers = {k: multipliers[k] for k in range(len(job.structure.form.conditions))}
+        candidate.basis = solver
+    return outcome
+
+
+def _integer(job: Job, program: LinearProgram, candidate: Candidate, settings: dict[str, Any]) -> str:
+    found = search(job, program, **settings)
+    candidate.iterations = found.nodes
+    if found.x is not None:
+        candidate.x = found.x[: job.structure.form.layout.size]
+        candidate.shortfall = found.cost - found.bound
+        candidate.gap = relative_gap(found.cost, found.bound, float(np.abs(program.costs) @ np.abs(found.x)))
+    return found.outcome

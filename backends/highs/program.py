@@ -1,0 +1,123 @@
+"""A linear program as arrays, and HiGHS's copy of it in well-scaled units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.scaling import is_ordinary, power_of_two, row_sizes, unknown_sizes
+from plainopt.dsl.calculus.layout import Jacobians
+from plainopt.dsl.core.matrix import Array, Matrix
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.epigraph import Epigraph
+from plainopt.dsl.structure.form import Cone
+
+
+class LinearProgram(NamedTuple):
+    """Minimise cᵀx over lower ≤ x ≤ upper and least ≤ Ax ≤ most, with A by rows."""
+
+    costs: Array
+    lower: Array
+    upper: Array
+    integer: Array
+    pointers: Array
+    columns: Array
+    values: Array
+    least: Array
+    most: Array
+    offset: float = 0.0
+
+    @property
+    def rows(self) -> Array:
+        return np.repeat(np.arange(len(self.most)), np.diff(self.pointers))
+
+
+def epigraph(structure: Structure) -> Epigraph:
+    return Epigraph(structure.form, {node: id for id, node in structure.atoms}, pieces=True)
+
+
+def linear_program(job: Job) -> LinearProgram:
+    """A row for each entry of each condition, in their order."""
+    form = job.structure.built(epigraph).form
+    (costs, offset), *maps = Jacobians(form.layout, job.values).affine(
+        [form.objective, *(c.argument for c in form.conditions)]
+    )
+    most = -np.concatenate([np.zeros(0), *(constant for _, constant in maps)])
+    equal = np.repeat([c.cone is Cone.ZERO for c in form.conditions], [c.argument.size for c in form.conditions])
+    matrix = Matrix.stack([matrix for matrix, _ in maps], form.layout.size).compressed()
+    bounds = form.bounds(job.values)
+    costs = costs.transposed_times(np.ones(1))
+    return LinearProgram(
+        costs, *bounds, form.integers(), *matrix, np.where(equal, most, -np.inf), most, float(offset[0])
+    )
+
+
+class Solver:
+    """HiGHS sees x / `units`, each row over its `sizes`, and the objective over `worth`."""
+
+    def __init__(self, program: LinearProgram, *, scaled: bool = True, **options: Any) -> None:
+        import highspy
+
+        self.program = costs, lower, upper, integer, pointers, columns, values, least, most, _ = program
+        self.units, self.sizes = np.ones(len(costs)), np.ones(len(most))
+        if scaled and not is_ordinary(values, most, least, lower, upper):
+            rows, limits = program.rows, np.where(np.isfinite(most), most, least)
+            self.units = unknown_sizes(rows, columns, values, limits, len(costs), integer)
+            if not (integer.any() or limits[np.isfinite(limits)].any()):  # Then only the bounds say how large x is.
+                reach = np.abs(np.r_[lower, upper]) / np.r_[self.units, self.units]
+                self.units *= np.median(reach) if len(reach := reach[np.isfinite(reach) & (reach > 0)]) else 1
+            self.units = np.where(integer, 1, power_of_two(self.units, always=True))
+            values = values * self.units[columns]
+            self.sizes = power_of_two(row_sizes(rows, values, len(most)), always=True)
+            values = values / self.sizes[rows]
+        costs = costs * self.units
+        # The middle of their range, so that neither the small costs drown in the tolerance nor the large overflow.
+        priced = np.abs(costs[costs != 0])
+        self.worth = (
+            float(power_of_two(np.sqrt(priced.min() * priced.max()), always=priced.min() < 1e-2))
+            if len(priced)
+            else 1.0
+        )
+        self.highs = highspy.Highs()
+        settings = {
+            "output_flag": False,
+            "small_matrix_value": 1e-12,
+            "large_matrix_value": 1e30,
+            "infinite_bound": 1e30,
+        }
+        for name, value in (settings | {"infinite_cost": 1e30} | options).items():
+            self.highs.setOptionValue(name, value)
+        self.highs.passModel(
+            len(costs), len(most), len(values), int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize),
+            program.offset / self.worth, costs / self.worth, lower / self.units, upper / self.units,
+            least / self.sizes, most / self.sizes, pointers.astype(np.int32), columns.astype(np.int32), values,
+            integer.astype(np.int32),
+        )  # fmt: skip
+
+    def run(self, seconds: float, watch: Callable[..., None] | None = None) -> str:
+        """The name of HiGHS's status, without its k."""
+        highs = self.highs
+        highs.setOptionValue("time_limit", min(seconds + highs.getRunTime(), 1e30))
+        if watch is not None:
+
+            def report(event: Any) -> None:
+                found = event.data_out
+                watch(
+                    found.mip_node_count, found.mip_primal_bound * self.worth, None, found.mip_dual_bound * self.worth
+                )
+
+            highs.cbMipInterrupt.subscribe(report)
+        highs.run()
+        return str(highs.getModelStatus().name[1:])
+
+    def point(self) -> Array | None:
+        if self.highs.getInfo().primal_solution_status != 2:  # Feasible.
+            return None
+        x = np.array(self.highs.getSolution().col_value) * self.units
+        return np.asarray(np.clip(x, self.program.lower, self.program.upper))
+
+    def multipliers(self) -> Array:
+        return np.asarray(np.array(self.highs.getSolution().row_dual) * (-self.worth / self.sizes))

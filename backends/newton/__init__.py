@@ -1,0 +1,177 @@
+"""The engine for least squares and other smooth models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from plainopt.backends.newton import lines
+from plainopt.backends.newton.damped import INITIAL_DAMPING, levenberg_marquardt
+from plainopt.backends.newton.lagrangian import Lagrangian
+from plainopt.backends.newton.linear import refined
+from plainopt.backends.newton.progress import OUT_OF_BUDGET, RUNS_AWAY, Progress, Stop
+from plainopt.backends.newton.stochastic import minibatch, stochastic
+from plainopt.backends.numerics.fits import FitFunction, objective_function
+from plainopt.backends.numerics.functions import Function, Point, SmoothFunction, smooth_function
+from plainopt.backends.numerics.job import Candidate, Job, Options, Status
+from plainopt.backends.numerics.optimality import NO_MINIMUM, Bounds, job_bounds, way_down
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
+from plainopt.dsl.structure.classify import Structure
+
+MOST_ITERATIONS = {"gradient": 200_000, "lbfgs": 50_000, "sgd": 10**9, "adam": 10**9}
+MOST_ESCAPES = 50
+WARM_UP_FROM = 200  # With this many unknowns in a dense model, a Newton step costs as much as dozens of gradients.
+DIRECTIONS: dict[str, Callable[[], lines.Direction]] = {
+    "gradient": lambda: lines.steepest,
+    "newton": lambda: lines.newton_direction,
+    "gauss_newton": lambda: lines.gauss_newton_direction,
+    "lbfgs": lines.LimitedMemory,
+}
+
+
+class Newton:
+    name = "newton"
+    methods = ("lm", "gauss_newton", "newton", "gradient", "lbfgs", "sgd", "adam")
+
+    def declines(self, structure: Structure, options: Options) -> Reason | None:
+        if structure.integers:
+            return Reason(structure.integers[0], "is integer, and newton needs continuous variables")
+        if structure.semidefinite:
+            return Reason(structure.semidefinite[0], "is semidefinite, and newton takes no such cone")
+        for variable in structure.problem.variables:
+            if variable.rotation:
+                return Reason(variable.id, "is a rotation; write it as `rotate(w, …)` of a free vector w")
+        for id, node in structure.atoms:
+            if not node.op.differentiable or (node in structure.kinks and not structure.nonconvex):
+                return Reason(id, f"uses `{node.op.name}`, which is not smooth, and newton needs derivatives")
+        method, free = options.method, not (structure.constrained or structure.kinks)
+        if method in ("lm", "gauss_newton") and not (structure.is_fit and free):
+            return Reason(OBJECTIVE, f"is no sum of squares with at most bounds, which {method} needs")
+        if method in ("sgd", "adam") and not (free and minibatch(structure, None)):
+            return Reason(OBJECTIVE, f"is no sum over rows of data with at most bounds, which {method} needs")
+        return None
+
+    def suits(self, structure: Structure) -> bool:
+        return bool(structure.nonconvex or not structure.constrained)
+
+    def method(self, structure: Structure, options: Options) -> str:
+        general = structure.constrained or any(node.op.pieces(node) for node in structure.kinks)
+        inner = _inner_method(options, fit=structure.is_fit and not general)
+        return f"augmented_lagrangian with {inner}" if general else inner
+
+    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+        structure, name = job.structure, self.method(job.structure, job.options)
+        if job.box.contradicts:
+            yield Candidate(Status.INFEASIBLE, name)
+            return
+        x = start()
+        candidate = Candidate(Status.LOCALLY_OPTIMAL if structure.nonconvex else Status.OPTIMAL, name)
+        outer = Lagrangian(job, x) if name.startswith("augmented") else None
+        run = _Run(
+            job,
+            outer.function if outer else job.shared(objective_function),
+            outer.bounds if outer else job.shared(job_bounds),
+        )
+        try:
+            point = outer.solve(run.progress, run.minimise) if outer else run.finish(candidate, x)
+        except KeyboardInterrupt:
+            point = run.progress.best or run.function.at(outer.start if outer else x)
+            candidate.status, candidate.stopped = Status.LIMIT, True
+        except Stop as stop:
+            point, candidate.status = stop.point, Status.LIMIT if stop.cause == OUT_OF_BUDGET else Status.FAILED
+            if stop.cause != OUT_OF_BUDGET:
+                too_long = "is no longer finite after a step of the given length; try a shorter `step`"
+                candidate.warnings.append(NO_MINIMUM if stop.cause == RUNS_AWAY else Reason(OBJECTIVE, too_long))
+        n, multipliers = len(x), outer.multipliers() if outer else {}
+        candidate.x = point.x if len(point.x) == n else point.x[:n]
+        candidate.iterations, candidate.history = run.progress.iterations, run.progress.history
+        if outer:
+            candidate.slopes = outer.plan.epigraph.slopes(multipliers, job.values)
+            multipliers = {k: y for k, y in multipliers.items() if k < len(structure.form.conditions)}
+        candidate.multipliers = multipliers | job.box.multipliers(candidate.x, point.gradient[:n])
+        yield candidate
+
+
+def _inner_method(options: Options, *, fit: bool) -> str:
+    return options.method or ("gradient" if options.step is not None else "lm" if fit else "damped_newton")
+
+
+class _Run:
+    """One start, by the method that is named or that suits."""
+
+    def __init__(self, job: Job, function: FitFunction | SmoothFunction, bounds: Bounds) -> None:
+        self.job, self.function = job, function
+        self.method = _inner_method(job.options, fit=isinstance(function, FitFunction))
+        self.progress = Progress(job, function, bounds, MOST_ITERATIONS.get(self.method, 5000 + 10 * function.n))
+        self.linear = isinstance(function, FitFunction) and function.fit.linear
+
+    def finish(self, candidate: Candidate, start: Array) -> Point:
+        function = self.function
+        point = self.minimise(function, start)
+        if self.linear and isinstance(function, FitFunction) and self.method in ("lm", "gauss_newton"):
+            x, freedom = refined(function, point)
+            if np.array_equal(self.progress.bounds.clip(x), x) and x is not point.x:
+                point = function.at(x)
+            if freedom:
+                shortest = ", and this one is the shortest" * (point.x is x)
+                candidate.warnings.append(
+                    Reason(OBJECTIVE, f"is rank-deficient by {freedom}: it has many minimisers{shortest}")
+                )
+        return point
+
+    def minimise(self, function: Function, start: Array) -> Point:
+        """Until the gradient vanishes at a point that is no saddle."""
+        structure = self.job.structure
+        point = self._stationary(start, first=True)
+        for _ in range(MOST_ESCAPES if structure.nonconvex and self.method not in ("sgd", "adam") else 0):
+            if (lower := way_down(function.at(point.x), self.progress.bounds, structure)) is None:
+                break
+            point = self._stationary(self.progress.advance(point, function.at(lower), np.inf).x, first=False)
+        return point
+
+    @property
+    def smooth(self) -> SmoothFunction:
+        return self.job.shared(smooth_function) if isinstance(self.function, FitFunction) else self.function
+
+    def _stationary(self, start: Array, *, first: bool) -> Point:
+        function, progress, options = self.function, self.progress, self.job.options
+        if self.method in ("sgd", "adam"):
+            return stochastic(self.job.structure, self.smooth, start, progress, options)
+        if self.method in DIRECTIONS:
+            step = options.step
+            rules = {
+                "armijo": lines.armijo,
+                "exact": lines.exact,
+                None: lines.wolfe if self.method == "lbfgs" else lines.armijo,
+            }
+            rule = (lambda *_: step) if isinstance(step, float) else rules[step]
+            if self.method in ("gradient", "lbfgs"):
+                progress.goal = options.tolerance**2
+            own = function if self.method == "gauss_newton" else self.smooth
+            return lines.descend(own, start, progress, DIRECTIONS[self.method](), rule)
+        mu = 0.0 if self.linear else INITIAL_DAMPING
+        if first and options.method is None and not self.linear:
+            start, mu = self._warmed_up(start, mu)
+        return levenberg_marquardt(function, start, progress, mu)
+
+    def _warmed_up(self, start: Array, mu: float) -> tuple[Array, float]:
+        """A point near the answer, if there is a way to one that is much cheaper than full steps."""
+        function, progress = self.function, self.progress
+        if isinstance(function, FitFunction) and (sample := function.sample) is not None and not progress.recording:
+            rough = Progress(self.job, sample, progress.bounds, 200)
+            rough.goal, rough.most = 1e-2 / sample.fit.count, 200
+            with suppress(Stop):
+                point = levenberg_marquardt(sample, start, rough)
+                # A sample may miss a narrow feature, and so lead somewhere worse than the start.
+                function.trust_curvature(near=True)
+                if not point.model.ill_conditioned() and function.cost(point.x) <= 2 * sample.cost(start):
+                    return point.x, 1e-9
+                function.trust_curvature(near=False)
+        elif function.n >= WARM_UP_FROM and function.storage != "sparse" and not progress.recording:
+            return lines.warm_up(
+                self.smooth, start, progress, 50_000 if function.storage == "products" else function.n // 2
+            ), 1e-6
+        return start, mu

@@ -1,0 +1,1 @@
+"""What all engines share: options, candidates, linear solvers, and the measures of optimality."""

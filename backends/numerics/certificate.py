@@ -1,0 +1,111 @@
+"""Optimality from multipliers and subgradients, for any model: Σ Jᵀy = 0, and the duality gap that is left."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from plainopt.dsl.atoms.piecewise import ABS
+from plainopt.dsl.calculus.derivatives import flat_gradient, magnitude
+from plainopt.dsl.core.arithmetic import ONE
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import CONCAVE, Node, constant, varies, walk
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.structure.form import Cone, Form
+
+# An entry that should be 0 is judged against this share of its neighbours' size: a ratio of two zeros says nothing.
+NEIGHBOURS = 1e-3
+# And a sum that should be 0 against this share of all that cancels on the way to it, inside nonlinear functions too.
+DEPTH = 1e-5
+PROX_STEP = 1e9  # So long that the prox moves a dual only if it lies outside the atom's set of subgradients.
+
+
+def typical_sizes(point: Mapping[Node, Array]) -> dict[Node, Node]:
+    sizes = {node: np.abs(value) for node, value in point.items()}
+    return {node: constant(np.maximum(size, NEIGHBOURS * size.max(initial=0))) for node, size in sizes.items()}
+
+
+def ratio(residual: Array | float, size: Array | float) -> Array:
+    """Zero over zero passes, and what is not a number does not."""
+    return np.nan_to_num(np.where(np.equal(residual, 0), 0, np.divide(residual, size)), nan=np.inf, posinf=np.inf)
+
+
+def in_dual_cone(y: Array, cone: Cone) -> Array:
+    if cone is Cone.NEGATIVE_SEMIDEFINITE:
+        eigenvalues, vectors = np.linalg.eigh((y + y.conj().swapaxes(-1, -2)) / 2)
+        return np.asarray((vectors * np.maximum(eigenvalues, 0)[..., None, :]) @ vectors.conj().swapaxes(-1, -2))
+    return y if cone is Cone.ZERO else np.asarray(np.maximum(y, 0))
+
+
+class Certificate:
+    """The gradient of the Lagrangian, in which each given subgradient is first made an exact one at a nearby point."""
+
+    def __init__(
+        self, form: Form, values: Values, x: Array, multipliers: Mapping[int, Array], slopes: Mapping[Node, Array]
+    ) -> None:
+        self.form, self.values, self.x, self.slopes = form, values, x, slopes
+        self.at = form.layout.at(values, x)
+        self.gap = 0.0
+        self.seeds = {form.objective: ONE}
+        for k, given in multipliers.items():
+            _, argument, cone, _, _ = form.conditions[k]
+            y = in_dual_cone(given, cone)
+            if y.any():
+                products = y.conj() * self.at(argument)
+                self.gap += float(abs(products.sum()) if cone is Cone.NEGATIVE_SEMIDEFINITE else np.abs(products).sum())
+                self.seeds[argument] = self.seeds[argument] + constant(y) if argument in self.seeds else constant(y)
+        self.node = flat_gradient(self.seeds, form.layout.variables, self._subgradient if slopes else None)
+        self.gradient = self.at(self.node)
+
+    def _subgradient(self, node: Node, cotangent: Node) -> Node | None:
+        """With p = prox(z + t y), the slope (z + t y − p) / t is exact at p, and what it misses at z joins the gap."""
+        if node not in self.slopes:
+            return None
+        at, atom, y = self.at, node.op, self.slopes[node]
+        z, *parameters = map(at, node.children)
+        weight = (np.minimum if atom.curvature == CONCAVE else np.maximum)(
+            np.broadcast_to(at(cotangent), node.shape), 0
+        )
+        t = PROX_STEP * (np.abs(z).max() or 1) / (np.abs(y).max() or np.abs(weight).max() or 1)
+        p = atom.prox(np.asarray(z + t * y), np.asarray(t * weight), *parameters)
+        if p is None:
+            return None
+        slope = y + (z - p) / t
+        self.gap += abs(
+            float(np.sum(weight * (at(node) - atom.value(np.asarray(p), *parameters))) - np.vdot(slope, z - p).real)
+        )
+        return constant(np.asarray(slope))
+
+    def optimality(self, enough: float) -> float:
+        """The larger of the relative gap and the relative residual. Deep magnitudes are found only if they matter."""
+        sizes = typical_sizes(self.form.layout.unpack(self.x))
+        forward = set(walk(self.seeds, enter=varies))
+        terms = self.at(magnitude(self.node, forward))
+        scale = float(self.at(magnitude(self.form.objective)))
+        if (figure := self._figure(terms, scale)) > enough:
+            for node, seed in self.seeds.items():
+                scale += DEPTH * float(self.at(ABS(seed) * magnitude(node, deep=True, sizes=sizes)).sum())
+            deep = np.nan_to_num(self.at(magnitude(self.node, deep=True, sizes=sizes)), posinf=0)
+            figure = min(figure, self._figure(terms + DEPTH * deep, scale if np.isfinite(scale) else 0))
+        return figure
+
+    def _figure(self, terms: Array, scale: float) -> float:
+        x, g = self.x, self.gradient
+        if largest := np.abs(x).max(initial=0):
+            terms = terms + NEIGHBOURS * scale / largest
+        lower, upper = self.form.bounds(self.values)
+        # A bound can take up the gradient, at the price of a gap if the unknown is not quite on it.
+        slack = np.where(g == 0, 0, np.abs(g) * np.where(g > 0, x - lower, upper - x))
+        unbalanced = ratio(np.abs(g), terms)
+        bound = ratio(slack, scale) < unbalanced
+        return float(max(unbalanced[~bound].max(initial=0), ratio(self.gap + slack[bound].sum(), scale)))
+
+
+def share_above_zero(form: Form, values: Values, x: Array) -> float:
+    """For an objective that cannot be negative: its value, against what cancels to make it."""
+    at = form.layout.at(values, x)
+    if not (value := float(at(form.objective))):
+        return 0.0
+    size = float(at(magnitude(form.objective, deep=True, sizes=typical_sizes(form.layout.unpack(x)))))
+    return float(ratio(value, DEPTH * size)) if np.isfinite(size) else np.inf

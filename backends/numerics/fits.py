@@ -1,0 +1,195 @@
+"""A fit on one solve's data, whose local model is that of Gauss and Newton."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from plainopt.backends.numerics.functions import Function, Point, SmoothFunction, smooth_function, storage_for
+from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root
+from plainopt.dsl.calculus.fit import Fit
+from plainopt.dsl.calculus.layout import Jacobians
+from plainopt.dsl.calculus.smooth import SMALL
+from plainopt.dsl.core.matrix import Array, Matrix
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.structure.classify import Structure
+
+if TYPE_CHECKING:
+    from plainopt.backends.numerics.sparse import Pattern
+
+Listed = tuple[Array, list[Matrix], list[Array]]
+
+NEWTON_FLOOR = 1e-3
+
+
+class FitFunction(Function):
+    def __init__(self, fit: Fit, values: Values) -> None:
+        self.fit, self.values, self.n = fit, values, fit.layout.size
+        self.work = fit.first.bind(values)
+        self.work.x[-1] = 1
+        self.by_triangles = False
+        self.storage = storage_for([node for _, node in fit.terms], self.n, values)
+        self.cheap = fit.count * (20 if self.storage == "sparse" else self.n) < 200_000
+        self._pattern: Pattern | None = None
+        self._constant: Dense | None = None
+        self._leaves: list[list[Matrix]] | None = None
+
+    def _point(self, x: Array) -> Point:
+        fit, cost = self.fit, float(self.outputs[0])
+        outputs = self.work.run(1) if fit.listed else self.outputs[1:]
+        summed = 2 * len(fit.summed)
+        listed = self._listed(x, outputs[summed:]) if fit.listed else ()
+        if self.storage == "sparse":
+            model = self._sparse(listed)
+        elif self.storage == "products":
+            model = self._products(listed)
+        elif self.by_triangles:
+            model = self._root(outputs[:summed], listed)
+        else:
+            model = self._dense(outputs[:summed], listed)
+        point = Point(self, x, cost, cost, model.gradient, model)
+        if fit.robust and all(column.moments for column in (*fit.summed, *fit.listed)):
+            point.memo["moments"] = [float(moment) for moment in outputs[-3:]]
+        return point
+
+    @cached_property
+    def _jacobians(self) -> Jacobians:
+        return Jacobians(self.fit.layout, self.values)
+
+    def _listed(self, x: Array, outputs: Sequence[Array]) -> list[Listed]:
+        """For each column: its residual, its leaves' Jacobians, and the partials that scale their rows."""
+        fit, leaves = self.fit, self._leaves
+        if leaves is None:
+            nodes = [leaf.children[0] for column in fit.listed for leaf in column.leaves]
+            found = iter(self._jacobians(nodes, fit.layout.at(self.values, x)))
+            leaves = [[_stretched(next(found), column.residual.size) for _ in column.leaves] for column in fit.listed]
+            self._leaves = leaves if all(node.degree == 1 for node in nodes) else None
+        parts = iter(outputs)
+        return [(next(parts).reshape(-1), own, [next(parts) for _ in own]) for own in leaves]
+
+    def _matrices(self, listed: Sequence[Listed]) -> list[tuple[Matrix, Array]]:
+        return [
+            (Matrix.sum([leaf.scale(partial.copy()) for leaf, partial in zip(leaves, partials)]), residual)
+            for residual, leaves, partials in listed
+            if leaves
+        ]
+
+    def _dense(self, summed: Sequence[Array], listed: Sequence[Listed]) -> Quadratic:
+        n, bordered = self.n, None
+        for gram, mapping in zip(summed[::2], summed[1::2]):
+            part = mapping.T.dot(gram).dot(mapping)
+            bordered = part if bordered is None else bordered + part
+        matrix, gradient = (0, 0) if bordered is None else (bordered[:n, :n], bordered[n, :n])
+        for jacobian, residual in self._matrices(listed) if listed else ():
+            gradient = gradient + jacobian.transposed_times(residual)
+            matrix = matrix + jacobian.gram() if self._constant is None else matrix
+        if self._constant is not None:
+            return self._constant.with_gradient(2 * gradient)
+        model = Dense(gradient + gradient, matrix + matrix, definite=True)
+        self._constant = model if self.fit.linear else None
+        return model
+
+    def _root(self, summed: Sequence[Array], listed: Sequence[Listed]) -> Quadratic:
+        n = self.n
+        stacked = np.vstack([np.zeros((n + 1, n + 1)), *(a @ b for a, b in zip(summed[::2], summed[1::2]))])
+        for jacobian, residual in self._matrices(listed):
+            for rows in jacobian.blocks():
+                stacked = np.linalg.qr(np.vstack([np.c_[jacobian.dense(rows), residual[rows]], stacked]), "r")
+        if not math.isfinite(stacked.sum()):
+            return Dense(np.full(n, np.nan), np.eye(n))
+        triangle = np.linalg.qr(stacked[np.argsort(-np.abs(stacked).max(axis=1))], "r")
+        return Root(triangle[:n, :n], triangle[:n, n], self.fit.count)
+
+    def _products(self, listed: Sequence[Listed]) -> Quadratic:
+        matrices = self._matrices(listed)
+        gradient = 2 * sum(jacobian.transposed_times(residual) for jacobian, residual in matrices)
+
+        def times(vector: Array) -> Array:
+            return np.asarray(2 * sum(jacobian.transposed_times(jacobian.times(vector)) for jacobian, _ in matrices))
+
+        return Products(np.asarray(gradient), times, 1e-4 if self.fit.linear else 1e-2)
+
+    def _sparse(self, listed: Sequence[Listed]) -> Quadratic:
+        from plainopt.backends.numerics.sparse import Jacobian, Pattern
+
+        if self._pattern is None or self._leaves is None:
+            self._parts = [[leaf.all_entries() for leaf in leaves] for _, leaves, _ in listed]
+            firsts = np.cumsum([0, *(len(residual) for residual, _, _ in listed)])
+            placed = [(first, part) for first, leaves in zip(firsts, self._parts) for leaf in leaves for part in leaf]
+            rows = np.concatenate([part.row_indices() + first for first, part in placed])
+            self._pattern = Pattern(
+                rows, np.concatenate([part.columns for _, part in placed]), (int(firsts[-1]), self.n)
+            )
+        entries = [
+            part.values * (partial if part.rows is None or not partial.shape else partial[part.rows])
+            for leaves, (_, _, partials) in zip(self._parts, listed)
+            for leaf, partial in zip(leaves, partials)
+            for part in leaf
+        ]
+        return Jacobian(self._pattern, np.concatenate(entries), np.concatenate([residual for residual, _, _ in listed]))
+
+    def sharpen(self, point: Point) -> Point:
+        if self.storage != "dense" or not point.model.ill_conditioned():
+            return point
+        floor, self.by_triangles = self.work.x[-1], True
+        self.work = self.work if self.fit.by_triangles is self.fit.first else self.fit.by_triangles.bind(self.values)
+        self.work.x[-1] = floor
+        self.forget()
+        return self.at(point.x)
+
+    def trust_curvature(self, *, near: bool) -> None:
+        """From the next point on: the losses' own curvature near the answer, and reweighting away from it."""
+        self.work.x[-1] = NEWTON_FLOOR if near else 1
+
+    def is_finite(self, x: Array) -> bool:
+        """Of a very long fit, the sample's word is taken. The other rows have their say when they are first computed."""
+        return self.sample.is_finite(x) if self.sample else super().is_finite(x)
+
+    @cached_property
+    def sample(self) -> FitFunction | None:
+        return self.fit.sample and FitFunction(self.fit.sample, self.values)
+
+    @cached_property
+    def smooth(self) -> SmoothFunction:
+        return SmoothFunction(self.fit.smooth, self.values)
+
+    def curvature(self, point: Point) -> Quadratic:
+        model = point.model
+        if (sample := self.sample) is not None and self.n <= SMALL:
+            # On many rows the Hessian is a mean: if a sample's has most of Gauss-Newton's curvature, so has the whole.
+            there = sample.at(point.x)
+            exact, approximate = sample.curvature(there), there.model
+            if isinstance(exact, Dense) and isinstance(approximate, Dense):
+                if not Dense(point.gradient, exact.matrix - 0.25 * approximate.matrix).flat_directions():
+                    return model
+        if isinstance(model, Dense) and self.fit.remainder is not None:
+            work = self.fit.remainder.bind(self.values)
+            work.x[: self.n] = point.x
+            outputs = work.run()
+            remainder = sum(slopes.T.dot(sums).dot(slopes) for sums, slopes in zip(outputs[::2], outputs[1::2]))
+            return Dense(point.gradient, model.matrix + remainder) if math.isfinite(np.sum(remainder)) else model
+        there = self.smooth.at(point.x)
+        if self.n <= SMALL:
+            return there.model
+        products = self.smooth.by_products(there)
+        products.diagonal = model.diagonal
+        return products
+
+
+def _stretched(leaf: Matrix, height: int) -> Matrix:
+    return leaf if leaf.height == height else leaf.take(np.zeros(height, np.intp))
+
+
+def fit_plan(structure: Structure) -> Fit:
+    return Fit(structure.terms, structure.form.layout.variables)
+
+
+def objective_function(job: Job) -> FitFunction | SmoothFunction:
+    if job.structure.is_fit:
+        return FitFunction(job.structure.built(fit_plan), job.values)
+    return job.shared(smooth_function)

@@ -1,0 +1,167 @@
+"""A compiled function on one solve's data: its value, gradient and local model at any point."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic
+from plainopt.dsl.calculus.layout import Jacobians
+from plainopt.dsl.calculus.smooth import SMALL, Smooth, hessian_entries
+from plainopt.dsl.core.matrix import Array, is_sparse
+from plainopt.dsl.core.program import Workspace
+from plainopt.dsl.core.tree import Node
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.structure.classify import Structure
+
+LARGEST_DENSE = 2000  # Unknowns. Beyond, a matrix that is not sparse is known by its products only.
+
+
+class Point:
+    """`size` is the sum of the sizes of the cost's terms. `memo` keeps what has been found out about the point."""
+
+    __slots__ = ("_model", "cost", "function", "gradient", "kept", "memo", "size", "x")
+
+    def __init__(
+        self, function: Function, x: Array, cost: float, size: float, gradient: Array, kept: Any = None
+    ) -> None:
+        self.function, self.x, self.cost, self.size, self.gradient, self.kept = function, x, cost, size, gradient, kept
+        self._model = kept if isinstance(kept, Quadratic) else None
+        self.memo: dict[str, Any] = {}
+
+    @property
+    def model(self) -> Quadratic:
+        if self._model is None:
+            self._model = self.function.model(self)
+        return self._model
+
+
+class Function:
+    """`cheap` says that an iteration costs so little that digits beyond the tolerance are worth having."""
+
+    work: Workspace
+    cheap: bool
+    last: Point | None = None
+    _current: Array | None = None
+
+    def cost(self, x: Array) -> float:
+        """Infinite outside the domain."""
+        self.work.x[: len(x)] = self._current = x
+        self.outputs = self.work.run()
+        cost = float(self.outputs[0])
+        return cost if math.isfinite(cost) else math.inf
+
+    def is_finite(self, x: Array) -> bool:
+        return self.cost(x) < math.inf
+
+    def at(self, x: Array) -> Point:
+        if self.last is None or not _same(self.last.x, x):
+            if not _same(self._current, x):
+                self.cost(x)
+            self.last = self._point(x)
+        return self.last
+
+    def forget(self) -> None:
+        """After a change to the function itself."""
+        self.last = self._current = None
+
+    def _point(self, x: Array) -> Point:
+        raise NotImplementedError
+
+    def model(self, point: Point) -> Quadratic:
+        raise NotImplementedError
+
+    def curvature(self, point: Point) -> Quadratic:
+        """The model with the true Hessian."""
+        return point.model
+
+    def sharpen(self, point: Point) -> Point:
+        """The point with a more exact model, if its own is not good enough to finish with."""
+        return point
+
+
+def _same(a: Array | None, b: Array) -> bool:
+    return a is b or (a is not None and a.tobytes() == b.tobytes())
+
+
+def storage_for(roots: Sequence[Node], n: int, values: Values) -> str:
+    if n > SMALL and hessian_entries(roots, n, values) < min(n * n / (4 if n > LARGEST_DENSE else 16), 2e8):
+        return "sparse"
+    return "dense" if n <= LARGEST_DENSE else "products"
+
+
+class SmoothFunction(Function):
+    def __init__(self, smooth: Smooth, values: Values) -> None:
+        self.smooth, self.values, self.n = smooth, values, smooth.layout.size
+        self.work = smooth.first.bind(values)
+        self.cheap = smooth.first.entries * min(self.n, 100) < 1e7
+
+    @cached_property
+    def storage(self) -> str:
+        return storage_for([self.smooth.function], self.n, self.values)
+
+    @cached_property
+    def _jacobians(self) -> Jacobians:
+        return Jacobians(self.smooth.layout, self.values)
+
+    @cached_property
+    def _second(self) -> Workspace | None:
+        return self.smooth.second and self.smooth.second.bind(self.values)
+
+    @cached_property
+    def _product(self) -> Workspace:
+        return self.smooth.product.bind(self.values)
+
+    def configure(self, settings: Array) -> None:
+        self.work.x[self.n :] = settings
+        self.forget()
+
+    def _point(self, x: Array) -> Point:
+        gradient, size = self.work.run(1)
+        return Point(self, x, float(self.outputs[0]), float(size), gradient.copy(), self.work.x.copy())
+
+    def model(self, point: Point) -> Quadratic:
+        inputs = point.kept
+        if self.storage == "products":
+            return self.by_products(point)
+        if (second := self._second) is not None:
+            second.x[:] = inputs
+            hessian, slopes = second.run()
+            return Dense(point.gradient, _finite(slopes.T @ hessian @ slopes))
+        matrix = self.smooth.hessian(self._jacobians, self.smooth.layout.at(self.values, inputs))
+        if is_sparse(matrix):
+            from plainopt.backends.numerics.sparse import Assembled
+
+            matrix.data = _finite(matrix.data)
+            return Assembled(point.gradient, matrix)
+        return Dense(point.gradient, _finite(matrix))
+
+    def by_products(self, point: Point) -> Quadratic:
+        work, inputs = self._product, point.kept
+
+        def times(vector: Array) -> Array:
+            if point.memo.get("primed") is not work.x or not np.array_equal(work.x[: len(inputs)], inputs):
+                work.x[: len(inputs)], point.memo["primed"] = inputs, work.x
+                work.run(0)
+            work.x[len(inputs) :] = vector
+            return work.run(1)[0].copy()
+
+        return Products(point.gradient, times)
+
+
+def _finite(matrix: Array) -> Array:
+    """At the edge of a domain a second derivative may be infinite. The step rule then does without it."""
+    return matrix if math.isfinite(matrix.sum()) else np.where(np.isfinite(matrix), matrix, 0)
+
+
+def smooth_plan(structure: Structure) -> Smooth:
+    return Smooth(structure.form.objective, structure.form.layout)
+
+
+def smooth_function(job: Job) -> SmoothFunction:
+    return SmoothFunction(job.structure.built(smooth_plan), job.values)

@@ -1,0 +1,127 @@
+"""What a backend is given, and what it gives back."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.model.problem import Reason
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.form import Box
+
+Shared = TypeVar("Shared")
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    LOCALLY_OPTIMAL = "locally_optimal"
+    FEASIBLE = "feasible"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    LIMIT = "limit"
+    FAILED = "failed"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class Options(NamedTuple):
+    backend: str = "auto"
+    method: str | None = None
+    step: str | float | None = None
+    relax: bool = False
+    tolerance: float = 1e-6
+    gap: float | None = None
+    time_limit: float = math.inf
+    max_iterations: int | None = None
+    starts: int = 1
+    seed: int = 0
+    batch_size: int | None = None
+    errors: str = "scaled"
+    history: bool = False
+    verbose: bool = False
+
+
+class Iterate(NamedTuple):
+    x: Array
+    cost: float
+    optimality: float
+    step: float | None
+
+
+class Job:
+    """One solve. `watch` is told of each iterate, or of branch and bound's best value and bound."""
+
+    def __init__(self, structure: Structure, values: Values, options: Options) -> None:
+        self.structure, self.values, self.options = structure, values, options
+        self.watch: Callable[..., None] | None = None
+        self.deadline = time.perf_counter() + options.time_limit
+        self._shared: dict[object, Any] = {}
+
+    def shared(self, make: Callable[[Job], Shared]) -> Shared:
+        """What several stages of this solve need, made once."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]  # type: ignore[no-any-return]
+
+    @property
+    def box(self) -> Box:
+        return self.shared(_box)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.perf_counter(), 0.0)
+
+
+def _box(job: Job) -> Box:
+    return Box(job.structure.form, job.values, job.shared(declared_bounds))
+
+
+def declared_bounds(job: Job) -> tuple[Array, Array]:
+    return job.structure.form.bounds(job.values)
+
+
+@dataclass
+class Candidate:
+    """A claim, and the evidence for it in terms of the normal form.
+
+    `multipliers` are by the position of the condition, and `slopes` are subgradients of nonsmooth atoms by their
+    argument. `gap` is the solver's own figure, where it has evidence that cannot be handed over.
+    """
+
+    status: Status
+    method: str
+    x: Array | None = None
+    multipliers: Mapping[int, Array] = field(default_factory=dict)
+    slopes: Mapping[Node, Array] = field(default_factory=dict)
+    gap: float | None = None
+    shortfall: float | None = None  # How much better than this point the solver's bound is.
+    stopped: bool = False  # By a limit, so that there is no use in trying again.
+    basis: Any = None  # The solver that holds it, for an LP's ranges.
+    iterations: int = 0
+    warnings: list[Reason] = field(default_factory=list)
+    history: list[Iterate] = field(default_factory=list)
+
+
+class Backend(Protocol):
+    name: str
+    methods: tuple[str, ...]
+
+    def declines(self, structure: Structure, options: Options) -> Reason | None:
+        """Why it cannot take the problem."""
+
+    def suits(self, structure: Structure) -> bool:
+        """Whether `auto` should prefer it to those that follow."""
+
+    def method(self, structure: Structure, options: Options) -> str:
+        """The algorithm that it will begin with."""
+
+    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+        """Candidates, each found with more care than the last. The driver stops asking once one passes the check."""

@@ -1,0 +1,143 @@
+"""How far a point of a smooth function is from a minimum within bounds. Engines stop on this, and the check uses it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from plainopt.backends.numerics.functions import Point
+from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.quadratics import EPSILON, Newton, Quadratic
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
+from plainopt.dsl.structure.classify import Structure
+
+ROUNDING = 16 * EPSILON  # Of a cost, against the sizes of its terms.
+MOST_PROBES = 6
+NO_MINIMUM = Reason(
+    OBJECTIVE,
+    "keeps improving as the variables grow without limit, so no point is optimal: it is unbounded, or only approaches"
+    " its infimum, as on separable data. Add a bound or a penalty",
+)
+
+
+class Bounds:
+    def __init__(self, lower: Array, upper: Array) -> None:
+        self.lower, self.upper = lower, upper
+        self.any = bool(lower.max(initial=-np.inf) > -np.inf or upper.min(initial=np.inf) < np.inf)
+
+    def clip(self, x: Array) -> Array:
+        return np.minimum(np.maximum(x, self.lower), self.upper) if self.any else x
+
+    def free(self, point: Point) -> Array | None:
+        """The unknowns that the gradient does not press against a bound; None for all."""
+        if not self.any:
+            return None
+        x, g = point.x, point.gradient
+        held = ((x <= self.lower) & (g > 0)) | ((x >= self.upper) & (g < 0)) | (self.lower == self.upper)
+        return ~held if held.any() else None
+
+
+def job_bounds(job: Job) -> Bounds:
+    return Bounds(job.box.lower, job.box.upper)
+
+
+def within(model: Quadratic, free: Array | None) -> Quadratic:
+    return model if free is None else model.restricted(free, np.zeros(len(free)))
+
+
+def spread(vector: Array, free: Array | None) -> Array:
+    if free is None:
+        return vector
+    whole = np.zeros(len(free))
+    whole[free] = vector
+    return whole
+
+
+def newton_step(point: Point, bounds: Bounds) -> Newton:
+    if "newton" not in point.memo:
+        free = bounds.free(point)
+        if free is not None and not free.any():
+            point.memo["newton"] = Newton(np.zeros(len(free)), 0.0)
+        else:
+            step, decrement = within(point.model, free).newton()
+            point.memo["newton"] = Newton(spread(step, free), decrement)
+    return point.memo["newton"]  # type: ignore[no-any-return]
+
+
+def rounding(point: Point) -> float:
+    """The gain that moving every unknown by a few units in its last place would account for."""
+    return 8 * (EPSILON * float(np.abs(point.x) @ np.sqrt(np.abs(point.model.diagonal)))) ** 2
+
+
+def optimality(point: Point, bounds: Bounds) -> float:
+    """The share of the cost that a Newton step would still remove. No change of units alters it."""
+    if "optimality" not in point.memo:
+        gain = newton_step(point, bounds).decrement
+        gain = gain - rounding(point) if gain > 1e-30 * point.size else 0.0
+        point.memo["optimality"] = (
+            0.0 if gain <= 0 else gain / point.size if gain < math.inf and point.size else math.inf
+        )
+    return point.memo["optimality"]  # type: ignore[no-any-return]
+
+
+def way_down(point: Point, bounds: Bounds, structure: Structure) -> Array | None:
+    """A lower point near one where the gradient is small, if that is a saddle, a maximum or an inflection."""
+    if "way down" in point.memo:
+        return point.memo["way down"]  # type: ignore[no-any-return]
+    function, x, free = point.function, point.x, bounds.free(point)
+    directions, kinks = [], any(node.op.kink for _, node in structure.atoms)
+    at_zero = structure.bounded_below and not structure.constrained and point.cost <= rounding(point)
+    if (free is None or free.any()) and not at_zero:
+        flat = within(function.curvature(point), free).flat_directions()
+        random = np.random.default_rng(0) if flat or kinks else None
+        if random is not None:
+            # A third derivative may show along a mixture of flat directions only, and a kink in any direction.
+            mixtures = [random.standard_normal(len(flat)) @ np.array(flat) for _ in range(3 * (len(flat) > 1))]
+            directions = [spread(direction, free) for direction in (*flat[:MOST_PROBES], *mixtures)]
+            directions += [random.standard_normal(len(x)) * np.where(x == 0, 1, x) for _ in range(3 * kinks)]
+    # What a Newton step would gain anyway is no sign of a saddle.
+    lower = point.cost - (
+        4 * ROUNDING * point.size + 4 * newton_step(point, bounds).decrement + rounding(point) if directions else 0
+    )
+    point.memo["way down"] = found = next(
+        (y for d in directions if (y := _descent(point, bounds, d, lower)) is not None), None
+    )
+    return found
+
+
+def _descent(point: Point, bounds: Bounds, direction: Array, lower: float) -> Array | None:
+    """Walks out both ways in growing strides, until the cost has clearly risen or clearly fallen."""
+    x, cost = point.x, point.function.cost
+    direction = direction / np.abs(direction / np.where(x == 0, 1, np.abs(x))).max()
+    for way in (direction, -direction):
+        best, least = None, lower
+        for length in 10.0 ** np.arange(-6, 2):
+            value = cost(trial := bounds.clip(x + length * way))
+            if value < least:
+                best, least = trial, value
+            elif best is not None or value > 2 * point.cost - lower:
+                break
+        if best is not None:
+            return best
+    return None
+
+
+def runs_away(point: Point, bounds: Bounds, step: Array) -> bool:
+    """Whether the cost never rises again along the step, however far it is followed."""
+    x, length = point.x, np.abs(step).max(initial=0)
+    reach = max(np.abs(x[np.abs(step) > 1e-3 * length]).max(initial=0), length)
+    if not length > 1e-4 * reach:
+        return False
+    ray, last = np.where(np.abs(step) > 1e-9 * length, step, 0) * (reach / length), point.cost
+    for distance in (1, 10, 1e3, 1e6):
+        trial = x + distance * ray
+        if not np.array_equal(bounds.clip(trial), trial):
+            return False
+        point.function.cost(trial)
+        if not (value := float(point.function.outputs[0])) <= last + ROUNDING * max(point.size, abs(last)):
+            return False
+        if (last := value) == -math.inf:
+            break
+    return True

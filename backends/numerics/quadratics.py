@@ -1,0 +1,298 @@
+"""Local quadratic models gᵀd + ½ dᵀBd, and the steps that minimise them. Dense ones, and those known by products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from plainopt.dsl.core.matrix import Array
+
+EPSILON = float(np.finfo(float).eps)
+TINY = 1e-300
+LARGEST_SPECTRAL = 100  # Up to this size, an eigendecomposition costs little more than a call.
+TRIANGLE_BLOCK = 96
+
+
+class Newton(NamedTuple):
+    """The undamped step, and what it promises to gain."""
+
+    step: Array
+    decrement: float
+
+
+class Quadratic:
+    gradient: Array
+    diagonal: Array
+    _newton: Newton | None = None
+
+    def times(self, vector: Array) -> Array:
+        raise NotImplementedError
+
+    def step(self, damping: Array) -> Array | None:
+        """The minimiser with `damping` added to the diagonal, or None if that matrix is not positive definite."""
+        raise NotImplementedError
+
+    def restricted(self, free: Array, moved: Array) -> Quadratic:
+        """In the free unknowns, once the others have made their part of the step."""
+        raise NotImplementedError
+
+    def assembled(self) -> Array:
+        return np.array([self.times(unit) for unit in np.eye(len(self.gradient))])
+
+    def gain(self, step: Array) -> float:
+        return -float(step @ (self.gradient + 0.5 * self.times(step)))
+
+    def newton(self) -> Newton:
+        if self._newton is None:
+            self._newton = self._undamped()
+        return self._newton
+
+    def _undamped(self) -> Newton:
+        """With the least damping under which a singular matrix still factorises."""
+        for least in (1e-14, 1e-10, 1e-6):
+            step = self.step(least * np.where(self.diagonal > 0, self.diagonal, 1e-100))
+            if step is not None:
+                return Newton(step, -0.5 * float(step @ self.gradient))
+        return Newton(np.zeros_like(self.gradient), np.inf if self.gradient.any() else 0.0)
+
+    def flat_directions(self) -> list[Array]:
+        """Those of negative curvature or of none, the most negative first."""
+        return lanczos(self.times, self.diagonal)
+
+    def ill_conditioned(self) -> bool:
+        return False
+
+
+class Spectrum(NamedTuple):
+    """B = S V Λ Vᵀ S, where S brings the diagonal to 1. Eigenvalues within `noise` of 0 may be 0."""
+
+    scale: Array
+    eigenvalues: Array
+    vectors: Array
+    noise: float
+
+    def solved(self, rotated: Array) -> Newton:
+        """From the gradient in the eigenvectors' coordinates. The step keeps out of the null space."""
+        sizes = np.abs(self.eigenvalues)
+        shares = rotated / np.maximum(sizes, self.noise)
+        decrement = 0.5 * float(shares @ rotated)
+        shares[sizes <= self.noise] = 0
+        return Newton(-(self.vectors @ shares) / self.scale, decrement)
+
+    def null_space(self) -> Array:
+        return np.asarray(self.vectors[:, np.abs(self.eigenvalues) <= self.noise])
+
+
+def unit_scale(diagonal: Array) -> Array:
+    scale = np.sqrt(np.abs(diagonal))
+    scale[scale < TINY**0.5] = 1
+    return np.asarray(scale)
+
+
+class Dense(Quadratic):
+    """`definite` says that B is known to have no negative eigenvalue."""
+
+    _spectrum: Spectrum | None = None
+
+    def __init__(self, gradient: Array, matrix: Array, *, definite: bool = False) -> None:
+        self.gradient, self.matrix, self.definite = gradient, matrix, definite
+        self.diagonal = matrix.diagonal()
+        self._factors: dict[bytes, Array] = {}  # The last one, by its damping.
+
+    def with_gradient(self, gradient: Array) -> Dense:
+        """The same B, with what has been computed of it."""
+        model = Dense(gradient, self.matrix, definite=self.definite)
+        model._factors, model._spectrum = self._factors, self._spectrum
+        return model
+
+    def times(self, vector: Array) -> Array:
+        return np.asarray(self.matrix @ vector)
+
+    def restricted(self, free: Array, moved: Array) -> Quadratic:
+        return Dense(
+            (self.gradient + self.matrix @ moved)[free], self.matrix[np.ix_(free, free)], definite=self.definite
+        )
+
+    def _damped(self, damping: Array) -> Array:
+        damped = self.matrix.copy()
+        damped.reshape(-1)[:: len(damped) + 1] += damping
+        return damped
+
+    def _factor(self, damping: Array) -> Array:
+        if (key := damping.tobytes()) not in self._factors:
+            factor = np.linalg.cholesky(self._damped(damping))
+            self._factors.clear()
+            self._factors[key] = factor
+        return self._factors[key]
+
+    def step(self, damping: Array) -> Array | None:
+        try:
+            if self.definite and len(damping) <= LARGEST_SPECTRAL:
+                return -np.linalg.solve(self._damped(damping), self.gradient)
+            return -cholesky_solve(self._factor(damping), self.gradient)
+        except np.linalg.LinAlgError:
+            return None
+
+    def spectrum(self) -> Spectrum:
+        if self._spectrum is None:
+            scale = unit_scale(self.diagonal)
+            eigenvalues, vectors = np.linalg.eigh(self.matrix / scale / scale[:, None])
+            largest = max(eigenvalues[-1], -eigenvalues[0]) if len(scale) else 0
+            self._spectrum = Spectrum(scale, eigenvalues, vectors, max(4 * len(scale) * EPSILON * largest, TINY))
+        return self._spectrum
+
+    def _least_pivot(self) -> float:
+        """A cheap stand-in for the least eigenvalue, on a matrix too large for a spectrum to be cheap."""
+        if len(self.diagonal) <= LARGEST_SPECTRAL:
+            return 0
+        try:
+            return float((self._factor(np.zeros_like(self.diagonal)).diagonal() ** 2 / self.diagonal).min())
+        except np.linalg.LinAlgError:
+            return 0
+
+    def _undamped(self) -> Newton:
+        if self._least_pivot() > 1e-10 and (step := self.step(np.zeros_like(self.diagonal))) is not None:
+            return Newton(step, -0.5 * float(step @ self.gradient))
+        spectrum = self.spectrum()
+        return spectrum.solved((self.gradient / spectrum.scale) @ spectrum.vectors)
+
+    def flat_directions(self) -> list[Array]:
+        if self._least_pivot() > 1e-6:
+            return []
+        scale, eigenvalues, vectors, _ = self.spectrum()
+        return [vectors[:, k] / scale for k in np.flatnonzero(eigenvalues <= 1e-8)]
+
+    def ill_conditioned(self) -> bool:
+        if len(self.diagonal) > LARGEST_SPECTRAL:
+            return self._least_pivot() < 1e-6
+        eigenvalues = self.spectrum().eigenvalues
+        return bool(len(eigenvalues) and eigenvalues[0] <= 1e-8 * eigenvalues[-1])
+
+
+class Root(Dense):
+    """‖Rd + z‖² − ‖z‖², solved without forming RᵀR, which would square the condition number."""
+
+    def __init__(self, root: Array, residual: Array, rows: int) -> None:
+        super().__init__(2 * residual @ root, 2 * root.T @ root, definite=True)
+        self.root, self.residual, self.rows = root, residual, rows
+
+    def gain(self, step: Array) -> float:
+        change = self.root @ step
+        return -float(change @ (2 * self.residual + change))
+
+    def restricted(self, free: Array, moved: Array) -> Quadratic:
+        return Root(self.root[:, free], self.residual + self.root @ moved, self.rows)
+
+    def step(self, damping: Array) -> Array | None:
+        if not damping.any():
+            return self.newton().step
+        scale = unit_scale(self.diagonal + damping)
+        stacked = np.vstack([self.root, np.diag(np.sqrt(damping / 2))]) / scale
+        return np.asarray(-np.linalg.lstsq(stacked, np.r_[self.residual, np.zeros_like(scale)], 1e-15)[0] / scale)
+
+    def spectrum(self) -> Spectrum:
+        if self._spectrum is None:
+            scale = unit_scale(self.diagonal)
+            left, singular, right = np.linalg.svd(self.root / scale, full_matrices=False)
+            noise = 4 * (len(scale) + self.rows**0.5) * EPSILON * singular.max(initial=0)
+            self._spectrum = Spectrum(scale, 2 * singular[::-1] ** 2, right[::-1].T, max(2 * noise**2, TINY))
+            self._rotated = (2 * singular * (self.residual @ left))[::-1]
+        return self._spectrum
+
+    def _undamped(self) -> Newton:
+        spectrum = self.spectrum()
+        return spectrum.solved(np.where(spectrum.eigenvalues > spectrum.noise, self._rotated, 0))
+
+    def ill_conditioned(self) -> bool:
+        return False
+
+
+def cholesky_solve(lower: Array, right: Array) -> Array:
+    """By blocks, in NumPy: SciPy's triangular solver would wake a second pool of BLAS threads."""
+    x = right.copy()
+    blocks = [slice(first, first + TRIANGLE_BLOCK) for first in range(0, len(x), TRIANGLE_BLOCK)]
+    for rows in blocks:
+        x[rows] = np.linalg.solve(lower[rows, rows], x[rows] - lower[rows, : rows.start] @ x[: rows.start])
+    for rows in reversed(blocks):
+        x[rows] = np.linalg.solve(lower[rows, rows].T, x[rows] - x[rows.stop :] @ lower[rows.stop :, rows])
+    return x
+
+
+class Products(Quadratic):
+    """B is known only by its products, and steps come from conjugate gradients."""
+
+    def __init__(self, gradient: Array, times: Callable[[Array], Array], accuracy: float = 1e-2) -> None:
+        self.gradient, self._times, self.accuracy = gradient, times, accuracy
+
+    @cached_property
+    def diagonal(self) -> Array:  # type: ignore[override]
+        """A typical entry, from the curvature along the gradient."""
+        g = self.gradient
+        return np.full(len(g), abs(g @ self.times(g)) / max(g @ g, TINY))
+
+    def times(self, vector: Array) -> Array:
+        return self._times(vector)
+
+    def restricted(self, free: Array, moved: Array) -> Quadratic:
+        def times(vector: Array) -> Array:
+            whole = np.zeros_like(moved)
+            whole[free] = vector
+            return self.times(whole)[free]
+
+        return Products(
+            (self.gradient + self.times(moved) if moved.any() else self.gradient)[free], times, self.accuracy
+        )
+
+    def step(self, damping: Array) -> Array | None:
+        most = 2 * len(damping) + 10
+        return conjugate_gradients(
+            lambda v: self.times(v) + damping * v, -self.gradient, lambda v: v, self.accuracy, most
+        )[0]
+
+
+def conjugate_gradients(
+    times: Callable[[Array], Array], right: Array, precondition: Callable[[Array], Array], accuracy: float, most: int
+) -> tuple[Array | None, bool]:
+    """The solution, or None on meeting curvature that is not positive; and whether it reached the accuracy."""
+    x, residual = np.zeros_like(right), right.copy()
+    direction = precondition(residual).copy()
+    energy = residual @ direction
+    enough = accuracy**2 * energy
+    for _ in range(most):
+        if energy <= enough:
+            return x, True
+        image = times(direction)
+        if not (bend := direction @ image) > 0:
+            return None, True
+        x += energy / bend * direction
+        residual -= energy / bend * image
+        preconditioned = precondition(residual)
+        previous, energy = energy, residual @ preconditioned
+        direction *= energy / previous
+        direction += preconditioned
+    return x, bool(energy <= enough)
+
+
+def lanczos(times: Callable[[Array], Array], diagonal: Array, most: int = 40) -> list[Array]:
+    """A direction of negative curvature, if this many products from a seeded start find one."""
+    scale = unit_scale(diagonal)
+    basis = np.zeros((min(most, len(scale)), len(scale)))
+    projected = np.zeros((len(basis), len(basis)))
+    vector = np.random.default_rng(0).standard_normal(len(scale))
+    for k in range(len(basis)):
+        basis[k] = vector / np.linalg.norm(vector)
+        vector = times(basis[k] / scale) / scale
+        projected[k, : k + 1] = basis[: k + 1] @ vector
+        vector -= projected[k, : k + 1] @ basis[: k + 1]
+        if not np.isfinite(vector).all():
+            break
+        ritz, mixes = np.linalg.eigh(projected[: k + 1, : k + 1])
+        if ritz[0] < -1e-8 * abs(ritz[-1]) or not ritz.any():
+            return [mixes[:, 0] @ basis[: k + 1] / scale]
+        # Lanczos resolves an eigenvalue at 0, a share δ of the spectrum below the rest, in about 1/√δ steps for each e.
+        if np.linalg.norm(vector) <= 1e-10 * ritz[-1] or (k >= 5 and k * k * ritz[0] > 4 * ritz[-1]):
+            break
+    return []

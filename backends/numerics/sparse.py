@@ -1,0 +1,173 @@
+"""Sparse quadratic models. The pattern chooses the linear solver: a band, a Schur complement, CG or sparse LDLᵀ."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plainopt.backends.numerics.quadratics import Quadratic, conjugate_gradients
+from plainopt.backends.numerics.schur import Schur
+from plainopt.dsl.core.matrix import Array, Sparse, runs
+
+WIDEST_BAND = 16
+MOST_PRODUCTS = 150  # Conjugate gradients that need more are dearer than a factorisation.
+ACCURACY = 1e-2
+
+
+def factorise(matrix: Sparse, damping: Array) -> Any:
+    """LDLᵀ, or None unless the matrix is positive definite. qdldl does not pivot, so its D must be checked."""
+    import qdldl
+    from scipy import sparse
+
+    try:
+        factor = qdldl.Solver(sparse.csc_array(sparse.triu(matrix) + sparse.diags_array(damping)), upper=True)
+    except (ValueError, RuntimeError):
+        return None
+    return factor if (factor.factors()[1] > 0).all() else None
+
+
+class Assembled(Quadratic):
+    def __init__(self, gradient: Array, matrix: Sparse) -> None:
+        self.gradient, self.matrix, self.diagonal = gradient, matrix, matrix.diagonal()
+
+    def times(self, vector: Array) -> Array:
+        return np.asarray(self.matrix @ vector)
+
+    def restricted(self, free: Array, moved: Array) -> Quadratic:
+        return Assembled((self.gradient + self.times(moved))[free], self.matrix[free][:, free])
+
+    def step(self, damping: Array) -> Array | None:
+        factor = factorise(self.matrix, damping) if (self.diagonal + damping > 0).all() else None
+        return None if factor is None else -factor.solve(self.gradient)
+
+    def flat_directions(self) -> list[Array]:
+        return [] if self.step(1e-9 * np.abs(self.diagonal)) is not None else super().flat_directions()
+
+
+class Pattern:
+    """Where a Jacobian's entries stand, which may repeat, and what one solve has learnt about solving with it."""
+
+    def __init__(self, rows: Array, columns: Array, shape: tuple[int, int]) -> None:
+        self.rows, self.columns, self.shape = rows, columns, shape
+        self.order = np.argsort(rows, kind="stable")
+        self.counts = np.bincount(rows, minlength=shape[0])
+        self.pointers = np.r_[0, np.cumsum(self.counts)].astype(np.int32)
+        self.indices = columns[self.order].astype(np.int32)
+        self.factor: Any = None  # A stale factorisation is a good preconditioner.
+        self.needs_factor = False
+
+    @cached_property
+    def band(self) -> tuple[Array, Array, Array, int] | None:
+        """If JᵀJ is a narrow band: the pairs of entries that make it, their places in LAPACK's storage, and its width."""
+        starts = self.pointers[:-1][self.counts > 0]
+        if not len(starts) or self.counts.max() > 2 * WIDEST_BAND:
+            return None
+        width = int((np.maximum.reduceat(self.indices, starts) - np.minimum.reduceat(self.indices, starts)).max()) + 1
+        if width > WIDEST_BAND:
+            return None
+        rows = self.rows[self.order]
+        first, second = runs(self.pointers[rows], self.counts[rows])
+        below = self.indices[first] >= self.indices[second]
+        first, second = self.order[first[below]], self.order[second[below]]
+        return first, second, self.columns[second] * (width - 1) + self.columns[first], width
+
+    @cached_property
+    def schur(self) -> Schur | None:
+        return Schur.of(self.pointers, self.indices, self.shape[1])
+
+
+class Jacobian(Quadratic):
+    """‖Jd + r‖² − ‖r‖²."""
+
+    def __init__(self, pattern: Pattern, entries: Array, residual: Array) -> None:
+        self.pattern, self.entries, self.residual = pattern, entries, residual
+        n = pattern.shape[1]
+        self.band: Array | None = None
+        if pattern.band is None:
+            self.gradient = 2 * (self.transposed @ residual)
+            self.diagonal = 2 * np.bincount(pattern.columns, entries * entries, n)
+        else:
+            first, second, places, width = pattern.band
+            self.gradient = 2 * np.bincount(pattern.columns, entries * residual[pattern.rows], n)
+            self.band = 2 * np.bincount(places, entries[first] * entries[second], n * width).reshape(n, width).T
+            self.diagonal = self.band[0]
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        from scipy.sparse import csr_array
+
+        pattern = self.pattern
+        return csr_array((self.entries[pattern.order], pattern.indices, pattern.pointers), pattern.shape)
+
+    @cached_property
+    def transposed(self) -> Sparse:
+        return self.matrix.T
+
+    @cached_property
+    def normal(self) -> Sparse:
+        return 2 * (self.transposed @ self.matrix)
+
+    @cached_property
+    def _eliminated(self) -> Any:
+        return self.pattern.schur and self.pattern.schur.prepared(self.matrix.data)
+
+    def times(self, vector: Array) -> Array:
+        if self.band is not None:
+            from scipy.linalg.blas import dsbmv
+
+            return np.asarray(dsbmv(len(self.band) - 1, 1.0, self.band, vector, lower=1))
+        return np.asarray(2 * (self.transposed @ (self.matrix @ vector)))
+
+    def restricted(self, free: Array, moved: Array) -> Quadratic:
+        return _Held(self, free, moved)
+
+    def step(self, damping: Array) -> Array | None:
+        return self.solve(-self.gradient, damping)
+
+    def solve(self, right: Array, damping: Array) -> Array | None:
+        pattern = self.pattern
+        if self.band is not None:
+            from scipy.linalg.lapack import dpbsv
+
+            damped = self.band.copy("F")
+            damped[0] += damping
+            _, solution, failure = dpbsv(damped, right, lower=1, overwrite_ab=1)
+            return None if failure else solution
+        if self._eliminated:
+            return self._eliminated(right / 2, damping / 2)  # type: ignore[no-any-return]
+        if not (self.diagonal + damping > 0).all():
+            return None
+        if pattern.factor is not None or not pattern.needs_factor:
+            inverse = 1 / (self.diagonal + damping)
+            precondition, most = (pattern.factor.solve, 12) if pattern.factor else (inverse.__mul__, MOST_PRODUCTS)
+            solution, done = conjugate_gradients(
+                lambda v: self.times(v) + damping * v, right, precondition, ACCURACY, most
+            )
+            if done and solution is not None:
+                return solution
+        pattern.needs_factor, pattern.factor = True, factorise(self.normal, damping)
+        return None if pattern.factor is None else pattern.factor.solve(right)
+
+
+class _Held(Quadratic):
+    """Some unknowns are held by a damping so large that they cannot move, which keeps the pattern as it is."""
+
+    def __init__(self, whole: Jacobian, free: Array, moved: Array) -> None:
+        self.whole, self.free = whole, free
+        self.gradient, self.diagonal = (whole.gradient + whole.times(moved))[free], whole.diagonal[free]
+
+    def _spread(self, vector: Array, fill: Array | float) -> Array:
+        whole = np.empty(len(self.free))
+        whole[:], whole[self.free] = fill, vector
+        return whole
+
+    def times(self, vector: Array) -> Array:
+        return self.whole.times(self._spread(vector, 0))[self.free]
+
+    def step(self, damping: Array) -> Array | None:
+        step = self.whole.solve(
+            self._spread(-self.gradient, 0), self._spread(damping, 1e30 * self.whole.diagonal + 1e-100)
+        )
+        return None if step is None else step[self.free]

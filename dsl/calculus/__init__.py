@@ -1,0 +1,1 @@
+"""Derivatives of expressions, and the compiled functions that engines minimise."""

@@ -1,0 +1,89 @@
+"""The matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plainopt.dsl.core.arithmetic import Bilinear, conjugate
+from plainopt.dsl.core.linear import broadcast, positions, reshape, swap_last, total, unbroadcast
+from plainopt.dsl.core.matrix import Array, Matrix, Sparse, is_sparse
+from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
+
+
+class MatrixProduct(Bilinear):
+    """Of two arrays with at least two axes each, batched over the leading ones."""
+
+    name = "@"
+
+    def shape(self, *children: Node) -> Shape:
+        a, b = children
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) if a.ndim + b.ndim > 4 else ()
+        return (*batch, a.shape[-2], b.shape[-1])
+
+    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+        return a @ b
+
+    def sparse_value(self, a: Any, b: Any) -> Any:  # type: ignore[override]
+        return a @ b if a.ndim == b.ndim == 2 else None
+
+    def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
+        return super().steps(arguments, out) if any(map(is_sparse, arguments)) else [(np.matmul, (*arguments, out))]
+
+    def reverse(self, node: Node, k: int, cotangent: Node) -> Node:
+        a, b = node.children
+        cotangent = broadcast(cotangent, node.shape)
+        if k == 0:
+            product = self(cotangent, adjoint(b))
+        elif a.complex and a.size > cotangent.size:  # Conjugate the small factor, not a copy of the large one.
+            product = conjugate(self(swap_last(a), conjugate(cotangent)))
+        else:
+            product = self(adjoint(a), cotangent)
+        return unbroadcast(product, product.shape, node.children[k].shape)
+
+    def forward(self, node: Node, k: int, jacobian: Matrix, value: Evaluate) -> Matrix:
+        return jacobian.left(product_matrix(value(node.children[1 - k]), node.children[k].shape, on_left=k == 1))
+
+    def keeps_rows(self, node: Node) -> bool:
+        a, b = node.children
+        return a.ndim == b.ndim > 2 and a.shape[0] == b.shape[0]
+
+
+def product_matrix(fixed: Array | Sparse, shape: Shape, *, on_left: bool) -> Array | Sparse:
+    """The matrix of X ↦ fixed @ X, or of X ↦ X @ fixed, on flattened arrays."""
+    if fixed.ndim == len(shape) == 2 and shape[on_left] == 1:
+        return fixed if on_left else fixed.T
+    from scipy import sparse
+
+    if fixed.ndim == len(shape) == 2:
+        factors = (fixed, sparse.eye_array(shape[1])) if on_left else (sparse.eye_array(shape[0]), fixed.T)
+        return sparse.csr_array(sparse.kron(*factors, format="csr"))
+    fixed = fixed.toarray() if is_sparse(fixed) else fixed  # type: ignore[union-attr]
+    if on_left:
+        values, columns = np.broadcast_arrays(fixed[..., None], positions(shape)[..., None, :, :])
+    else:
+        values, columns = np.broadcast_arrays(fixed[..., None, :, :], positions(shape)[..., None])
+    out = positions((*values.shape[:-2], 1, values.shape[-1]))
+    rows = np.broadcast_to(out, values.shape)
+    return sparse.csr_array((values.ravel(), (rows.ravel(), columns.ravel())), (out.size, int(np.prod(shape))))
+
+
+PRODUCT = MatrixProduct()
+
+
+def adjoint(x: Node) -> Node:
+    return swap_last(conjugate(x))
+
+
+def matmul(a: Node, b: Node) -> Node:
+    """NumPy's `a @ b`."""
+    if a.ndim == b.ndim == 1:
+        return total(a * b)
+    if a.ndim == 1:
+        return reshape(PRODUCT(reshape(a, (1, a.size)), b), (*b.shape[:-2], b.shape[-1]))
+    if b.ndim > 2:
+        return PRODUCT(a, b)
+    rows = reshape(a, (int(np.prod(a.shape[:-1])), a.shape[-1])) if a.ndim > 2 else a
+    return reshape(PRODUCT(rows, b if b.ndim == 2 else reshape(b, (b.size, 1))), a.shape[:-1] + b.shape[1:])

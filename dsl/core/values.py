@@ -1,0 +1,134 @@
+"""The values of nodes in one solve, and the record of what a plan has assumed about them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from plainopt.dsl.core.matrix import Array, is_sparse
+from plainopt.dsl.core.tree import NONNEGATIVE, NONPOSITIVE, Constant, Node, Slot, literal, walk
+from plainopt.grammar.errors import ModelError
+
+Answer = TypeVar("Answer")
+MOST_ENTRIES = 10**8
+
+
+def require_room(entries: float, what: str = "This array") -> None:
+    if entries > MOST_ENTRIES:
+        raise ModelError(
+            f"{what} would hold {entries:.3g} numbers, and the limit for a dense array is {MOST_ENTRIES:.0e}.",
+            "Check its sizes, or supply the data as a sparse matrix.",
+        )
+
+
+def dense(value: Any) -> Array:
+    if is_sparse(value):
+        require_room(value.shape[0] * value.shape[1], "A sparse matrix that is used entry by entry")
+        value = value.toarray()
+    return value  # type: ignore[no-any-return]
+
+
+class Values:
+    """Evaluates each node at most once. Call it under `np.errstate(all="ignore")`: NaN is a value like another."""
+
+    def __init__(self, inputs: Any = None) -> None:
+        self.inputs = inputs
+        self.known: dict[Node, Any] = {}
+        self.data = self
+
+    def at(self, point: Mapping[Node, Array]) -> Values:
+        """With these variables as further data. What rests on data alone is still shared."""
+        extended = Values(self.inputs)
+        extended.known, extended.data = dict(point), self.data
+        return extended
+
+    def __call__(self, node: Node) -> Array:
+        return dense(self.stored(node))
+
+    def stored(self, root: Node) -> Any:
+        """The value, sparse if it can be."""
+        if self.data is not self and not root.degree:
+            return self.data.stored(root)
+        known = self.known
+        if root not in known:
+            shared = self.data is not self
+            for node in walk([root], known, (lambda node: node.degree) if shared else None):
+                known[node] = self.data.stored(node) if shared and not node.degree else self._computed(node)
+        return known[root]
+
+    def _computed(self, node: Node) -> Any:
+        op = node.op
+        if type(op) is Constant:
+            return op.array
+        if type(op) is Slot:
+            return op.load(self.inputs)
+        arguments = [self.known[child] for child in node.children]
+        if any([type(argument) is not np.ndarray for argument in arguments]):  # noqa: C419
+            if (result := op.sparse_value(*arguments)) is not None:
+                return result if is_sparse(result) else np.asarray(result)
+            arguments = [dense(argument) for argument in arguments]
+        if node.shape and not op.view:
+            require_room(node.size)
+        return np.asarray(op.value(*arguments))
+
+
+class NeedsSolution(ModelError):
+    """A size, index or condition rests on a variable."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "A size, an index or a condition must be known before solving, but this one depends on a variable.",
+            "Use data here, or move the expression to a `show` statement.",
+        )
+
+
+class Facts:
+    """Asks questions about data, and keeps them: a plan holds for any data that give the same answers."""
+
+    def __init__(self, values: Values) -> None:
+        self.values = values
+        self.asked: list[tuple[Callable[[Values], object], object]] = []
+
+    def ask(self, question: Callable[[Values], Answer]) -> Answer:
+        with np.errstate(all="ignore"):
+            answer = question(self.values)
+        self.asked.append((question, answer))
+        return answer
+
+    def exact(self, node: Node) -> Array:
+        if type(node.op) is Constant:
+            return dense(node.op.array)
+        if node.degree and self.values.data is self.values:
+            raise NeedsSolution
+        return self.ask(lambda values: values(node).copy())
+
+    def sign(self, node: Node) -> int:
+        if (number := literal(node)) is not None and not node.complex:
+            return int(NONNEGATIVE * (number >= 0) + NONPOSITIVE * (number <= 0))
+        return 0 if node.complex else self.ask(lambda values: _sign(values.stored(node)))
+
+    def hold_for(self, values: Values) -> bool:
+        return all(_same(question(values), answer) for question, answer in self.asked)
+
+    def forget(self) -> None:
+        """Lets go of the data, and keeps the record."""
+        self.values = Values()
+
+
+def _sign(value: Any) -> int:
+    numbers = value.data if is_sparse(value) else value
+    if numbers.size > 1000 and not _sign(numbers.flat[:100]):
+        return 0
+    return int(NONNEGATIVE * (numbers.min(initial=0) >= 0) + NONPOSITIVE * (numbers.max(initial=0) <= 0))
+
+
+def _same(a: Any, b: Any) -> bool:
+    return np.array_equal(a, b, equal_nan=a.dtype.kind == "f") if isinstance(a, np.ndarray) else bool(a == b)
+
+
+def all_finite(value: Any) -> bool:
+    numbers = value.data if is_sparse(value) else value
+    flat = numbers.ravel("K")
+    return bool(np.isfinite(flat.dot(flat)) or np.isfinite(flat).all())  # BLAS reads it fastest, but may overflow.

@@ -1,0 +1,146 @@
+"""One solve's data: what the caller supplied, and the files that the model reads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plainopt.dsl.core.matrix import is_sparse
+from plainopt.dsl.model.saved import Labelled, Saved, labels_of, unpacked
+from plainopt.dsl.surface.conversion import numeric, pandas_axes
+from plainopt.dsl.surface.labels import Labels, spelt
+from plainopt.grammar.errors import ModelError, nearest
+from plainopt.grammar.syntax import Syntax
+
+ReadOptions = tuple[tuple[str, Any], ...]
+
+
+class Inputs:
+    """`offered` data come from an archive, and may have names that the model does not use."""
+
+    def __init__(self, supplied: Mapping[str, Any], folder: Path, offered: Mapping[str, Any] | None = None) -> None:
+        self.supplied, self.folder, self.offered = supplied, folder, offered or {}
+        self.notes: list[str] = []
+        self._loaded: dict[object, Any] = {}
+
+    def has(self, name: str) -> bool:
+        return name in self.supplied or name in self.offered
+
+    def raw(self, name: str) -> Any:
+        return self.supplied[name] if name in self.supplied else self.offered[name]
+
+    def file_of(self, name: str) -> Path | None:
+        return Path(raw) if isinstance(raw := self.raw(name), (str, os.PathLike)) else None
+
+    def given(self, name: str) -> Any:
+        if name not in self._loaded:
+            if (path := self.file_of(name)) is not None:
+                value = self.read(path.absolute(), (), name)
+            else:
+                value = normalised(self.raw(name), f"`{name}`")
+            self._loaded[name] = value
+        return self._loaded[name]
+
+    def read(self, path: Path, options: ReadOptions, member: str = "") -> Any:
+        """Of an archive, the member with the given name or its only one, if there is such."""
+        if (key := (path, options, member)) not in self._loaded:
+            from plainopt.dsl.files import read_file
+
+            value = read_file(self.folder / path, **dict(options))
+            self.notes += getattr(value, "notes", ())
+            value = unpacked(value, path.name)
+            if isinstance(value, dict) and member in value:
+                value = value[member]
+            elif isinstance(value, Saved):
+                value = value.table
+            elif isinstance(value, dict) and len(value) == 1 and path.suffix.lower() != ".json":
+                (value,) = value.values()
+            self._loaded[key] = normalised(value, path.name)
+        return self._loaded[key]
+
+    def offering(self, archives: Sequence[Path]) -> Inputs:
+        """With the members of these files on offer."""
+        offered = dict(self.offered)
+        for path in archives:
+            from plainopt.dsl.files import read_file
+
+            found = unpacked(read_file(path), path.name)
+            if not isinstance(found, dict):
+                raise ModelError(
+                    f"{path} is no archive of named data.", f"Say which param it is for: `--data NAME={path}`."
+                )
+            offered |= {
+                name: normalised(value, f"`{name}` of {path.name}")
+                for name, value in found.items()
+                if not isinstance(value, str)
+            }
+        return Inputs(self.supplied, self.folder, offered)
+
+
+def require_known(supplied: Iterable[str], known: Collection[str]) -> None:
+    for name in supplied:
+        if name not in known:
+            near = nearest(str(name), known)
+            mend = f"Did you mean `{near}`?" if near else f"Declare it with `param {name}`."
+            raise ModelError(f"Data are given for `{name}`, but the model has no such param.", mend)
+
+
+def normalised(value: Any, origin: str) -> Any:
+    """An array of numbers or of text, a sparse array, `Labelled`, `Grid`, `Table`, or a dict of such."""
+    if type(value) is np.ndarray and value.dtype == float:
+        return value
+    if isinstance(value, (int, float)):
+        return np.array(value, float)
+    from plainopt.dsl.files import Grid, Table, as_table
+
+    if isinstance(value, (Grid, Table, Syntax, Labels, Labelled)):
+        return value
+    if isinstance(value, Mapping):
+        return _from_mapping(value, origin)
+    if hasattr(value, "columns") and hasattr(value, "iloc"):
+        return as_table(value, origin)
+    if (axes := pandas_axes(value)) is not None:
+        column = as_table({"value": value}, origin)
+        values = column.labels("value") if column.is_text("value") else column.numbers("value")
+        return values if axes == (None,) or values.dtype == object else Labelled(values, axes)
+    try:
+        array = value if is_sparse(value) or np.ma.isMaskedArray(value) else np.asarray(value)
+        if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):
+            array = array.astype(float)
+    except (TypeError, ValueError):
+        cause = f"{origin} is no array of numbers: its rows differ in length, or it holds something else."
+        raise ModelError(cause, "Pass a number, an array, a table, a dict or a path.") from None
+    return array.astype(object) if array.dtype.kind in "OU" else numeric(array)
+
+
+def _leaves(mapping: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    for key, value in mapping.items():
+        key = above + (key if isinstance(key, tuple) else (key,))
+        yield from _leaves(value, key) if isinstance(value, Mapping) else [(key, value)]
+
+
+def _from_mapping(mapping: Mapping[Any, Any], origin: str) -> Any:
+    from plainopt.dsl.files import as_table
+
+    leaves = list(_leaves(mapping))
+    if all(value is None or isinstance(value, (int, float, complex, np.number)) for _, value in leaves):
+        if len({len(key) for key, _ in leaves}) == 1:
+            labels = labels_of(list(zip(*(key for key, _ in leaves))), origin)
+            if len(repeats := labels.repeats()):
+                raise ModelError(
+                    f"{origin} has the key {spelt(labels.members(repeats)[0])} twice.", "Keep one of them."
+                )
+            return Labelled(normalised([value for _, value in leaves], origin), (labels,))
+    elif all(_is_column(value) for value in mapping.values()) and len({len(value) for value in mapping.values()}) == 1:
+        return as_table(mapping, origin)
+    return {str(key): normalised(value, f"`{key}` of {origin}") for key, value in mapping.items()}
+
+
+def _is_column(value: Any) -> bool:
+    if isinstance(value, (list, tuple, range)):
+        return not any(isinstance(item, (list, tuple, np.ndarray)) for item in value[:1])
+    return getattr(value, "ndim", 0) == 1

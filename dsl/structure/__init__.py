@@ -1,0 +1,1 @@
+"""What kind of problem it is: the normal form, curvature and class."""

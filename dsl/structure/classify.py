@@ -1,0 +1,190 @@
+"""A problem's class, and all else that a backend asks before it takes the problem."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from plainopt.dsl.atoms.losses import Loss
+from plainopt.dsl.core.arithmetic import SQUARE, Add, Power, add, summands
+from plainopt.dsl.core.tree import (
+    AFFINE,
+    CONVEX,
+    DECREASING,
+    INCREASING,
+    NONNEGATIVE,
+    NONPOSITIVE,
+    UNKNOWN,
+    Node,
+    Rewriter,
+    times,
+    walk,
+)
+from plainopt.dsl.core.values import Facts, Values
+from plainopt.dsl.model.problem import OBJECTIVE, Problem, Reason
+from plainopt.dsl.structure.curvature import Analysis
+from plainopt.dsl.structure.form import Box, Cone, Form, Term, is_linear_in_children, sum_of, terms_of
+from plainopt.dsl.structure.names import name_of
+from plainopt.dsl.structure.normalise import Normaliser, as_solved
+from plainopt.dsl.structure.quadratics import Proven, curvature_of
+from plainopt.dsl.structure.spellings import convex_spelling
+
+Built = TypeVar("Built")
+MOST_QUADRATICS = 200  # The entries of a larger array are not tested one by one.
+
+
+class Structure:
+    """`name` is for people: nothing dispatches on it."""
+
+    def __init__(self, written: Problem, facts: Facts, *, relax: bool = False) -> None:
+        self.problem, self.relaxed = as_solved(written, relax=relax), relax
+        self.form = form = Normaliser(self.problem, facts).form()
+        self._facts = facts
+        self._analysis = Analysis(facts, self._sign_of_variable)
+        self._variable_signs: dict[Node, int] = {}
+        self._built: dict[object, Any] = {}
+        self.terms = terms_of(form.objective)
+        self.constrained = any(not condition.simple for condition in form.conditions)
+        self.is_fit = bool(self.terms) and all(map(self._is_loss, self.terms))
+        self.is_least_squares = self.is_fit and all(node.op is SQUARE for _, node in self.terms)
+        self.nonconvex = self._obstacle(form)
+        if self.nonconvex and not (
+            self.is_fit and any(node.degree > 2 and not self._analysis.curvature(node) for _, node in self.terms)
+        ):
+            self._respell()
+        self.atoms = list(self._nonlinear_atoms())
+        convex = [] if self.nonconvex else [node for _, node in self.atoms]
+        self.concave = {node for node in convex if node.op.curvature_of(node, self._analysis) != CONVEX}
+        self.negative = {n for n in convex if isinstance(n.op, Power) and n.op.side(n, self._analysis) == NONPOSITIVE}
+        self.kinks = self._kinks() if any(node.op.kink for _, node in self.atoms) else {}
+        self.bounded_below = all(node.op.sign == NONNEGATIVE and self._adds(weight) for weight, node in self.terms)
+        self.integers = [variable.id for variable in self.problem.variables if variable.integer]
+        self.semidefinite = [c.id for c in self.form.conditions if c.cone is Cone.NEGATIVE_SEMIDEFINITE]
+        self.kind = self._kind()
+        self.name = name_of(self)
+
+    def built(self, build: Callable[[Structure], Built]) -> Built:
+        """What a later stage makes of this structure without looking at data, kept for the next solve."""
+        if build not in self._built:
+            self._built[build] = build(self)
+        return self._built[build]  # type: ignore[no-any-return]
+
+    def _adds(self, weight: Node) -> bool:
+        return bool(self._analysis.sign(weight) & NONNEGATIVE)
+
+    def _is_loss(self, term: Term) -> bool:
+        weight, node = term
+        return (node.op is SQUARE or isinstance(node.op, Loss)) and self._adds(weight)
+
+    def _sign_of_variable(self, node: Node) -> int:
+        form = self.form
+
+        def signs(values: Values) -> list[int]:
+            box = Box(form, values, form.bounds(values))
+            return [
+                int(NONNEGATIVE * (box.lower[rows] >= 0).all() + NONPOSITIVE * (box.upper[rows] <= 0).all())
+                for rows in map(form.layout.stretch, form.layout.variables)
+            ]
+
+        if not self._variable_signs:
+            self._variable_signs = dict(zip(form.layout.variables, self._facts.ask(signs)))
+        return self._variable_signs[node]
+
+    def _obstacle(self, form: Form) -> Reason | None:
+        """Why the model is not provably convex."""
+        for variable in self.problem.variables:
+            if variable.rotation:
+                return Reason(variable.id, "is a rotation, and the rotations are no convex set")
+        for condition in form.conditions:
+            if condition.cone is not Cone.NONPOSITIVE and condition.argument.degree > 1:
+                return Reason(condition.id, "is an equation or matrix inequality that is not linear")
+        roots = [*((c.id, c.argument) for c in form.conditions), (OBJECTIVE, form.objective)]
+        for id, root in roots:
+            if not self._analysis.curvature(root) & CONVEX:
+                culprit = self._analysis.culprit(root)
+                wanted = "concave" if id == OBJECTIVE and self.problem.maximize else "convex"
+                where = "" if self._analysis.curvature(culprit) else f", because of its `{culprit.op.name}`"
+                return Reason(id, f"is not provably {wanted}{where}")
+        return None
+
+    def _respell(self) -> None:
+        """Tries the spellings that the composition rules miss, and keeps them if they make the whole model convex."""
+        form = self.form
+        if any(c.cone is not Cone.NONPOSITIVE and c.argument.degree > 1 for c in form.conditions):
+            return
+        rewrite = Rewriter(lambda node: convex_spelling(node, self._facts))
+        conditions = []
+        for condition in form.conditions:
+            conditions.append(condition._replace(argument=self._proven(rewrite(condition.argument), CONVEX)))
+            if not self._analysis.curvature(conditions[-1].argument) & CONVEX:
+                return
+        objective = self._proven(sum_of(terms_of(rewrite(form.objective))), CONVEX)
+        respelt = Form(form.coordinates, objective, conditions)
+        if not self._obstacle(respelt):
+            self.form, self.nonconvex, self.terms = respelt, None, terms_of(objective)
+            self.is_fit = self.is_fit and all(map(self._is_loss, self.terms))
+
+    def _proven(self, root: Node, wanted: int) -> Node:
+        """With the largest quadratics marked whose Hessians give them a curvature."""
+        curvature, new = self._analysis.curvature, {}
+
+        def is_root(node: Node) -> bool:
+            return isinstance(node.op, Power) and node.op.exponent == 0.5 and node.children[0].degree == 2
+
+        def opened(node: Node) -> bool:
+            return node.degree > 2 and not curvature(node) and not is_root(node)
+
+        for node in walk(
+            [root], enter=lambda node: opened(node) or (node is root and node.degree > 2 and not is_root(node))
+        ):
+            if is_root(node):
+                new[node] = self._marked(node.children[0], root=True) or node.op(
+                    self._marked(node.children[0]) or node.children[0]
+                )
+            elif node.degree == 2 and (node is root or not curvature(node)):
+                new[node] = node if curvature(node) & wanted else self._marked(node) or node
+            elif node.degree > 2 and isinstance(node.op, Add) and all(child in new for child in node.children):
+                terms = [(sign * term, sign * new[term]) for sign, term in summands(node)]
+                quadratic = add([term for term, _ in terms if term.degree == 2])
+                together = None if curvature(quadratic) else self._marked(quadratic)
+                new[node] = add(
+                    [together] * bool(together) + [own for term, own in terms if not together or term.degree != 2]
+                )
+            else:
+                new[node] = node.op(*(new[c] for c in node.children)) if opened(node) else node
+        return new[root]
+
+    def _marked(self, node: Node, *, root: bool = False) -> Node | None:
+        if node.size > MOST_QUADRATICS or node.complex:
+            return None
+        found = self._facts.ask(lambda values: curvature_of(node, values, root=root))
+        return Proven(CONVEX if found == AFFINE else found, root)(node) if found else None
+
+    def _nonlinear_atoms(self) -> Iterator[tuple[int, Node]]:
+        seen: set[Node] = set()
+        for id, root in [(OBJECTIVE, self.form.objective), *((c.id, c.argument) for c in self.form.conditions)]:
+            for node in walk([root], seen, lambda node: node.degree > 1 and not isinstance(node.op, Proven)):
+                seen.add(node)
+                if node.degree > 1 and not is_linear_in_children(node):
+                    yield id, node
+
+    def _kinks(self) -> dict[Node, int]:
+        """The nonsmooth atoms that the model only ever pushes down, so that a minimum is likely to lie on the kink."""
+        pushed: dict[Node, int] = defaultdict(int, {self.form.objective: INCREASING})
+        for condition in self.form.conditions:
+            pushed[condition.argument] |= INCREASING if condition.cone is Cone.NONPOSITIVE else INCREASING | DECREASING
+        for node in reversed(walk(list(pushed), enter=lambda node: node.degree > 1)):
+            passes = node.degree > 1 and (is_linear_in_children(node) or node.op.kink)
+            for k, child in enumerate(node.children):
+                if child.degree > 1:
+                    slope = node.op.monotonicity_in(node, k, self._analysis) if passes else UNKNOWN
+                    pushed[child] |= times(pushed[node], slope) or INCREASING | DECREASING
+        return {node: id for id, node in self.atoms if node.op.kink and pushed[node] == INCREASING}
+
+    def _kind(self) -> str:
+        if not self.nonconvex and not self.semidefinite and all(node.op.pieces(node) for _, node in self.atoms):
+            return "lp"
+        if self.is_least_squares and not self.constrained and not any(v.rotation for v in self.problem.variables):
+            return "least_squares"
+        return "nonlinear" if self.nonconvex else "convex"

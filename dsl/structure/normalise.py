@@ -1,0 +1,141 @@
+"""From a problem as written to its normal form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from plainopt.dsl.calculus.derivatives import magnitude
+from plainopt.dsl.calculus.layout import Layout
+from plainopt.dsl.core.arithmetic import Add, Elementwise, add, imaginary, real, summands
+from plainopt.dsl.core.linear import Selection, broadcast, flatten, gather, swap_last, total
+from plainopt.dsl.core.products import adjoint
+from plainopt.dsl.core.tree import Node, Rewriter, walk
+from plainopt.dsl.core.values import Facts, Values
+from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Refusal
+from plainopt.dsl.structure.coordinates import Coordinates, spelt_out
+from plainopt.dsl.structure.form import Condition, Cone, Form, Term, sum_of, terms_of
+from plainopt.dsl.structure.spellings import relaxed, scaled, simplified, stable
+
+ROUNDING = 1e-10  # Against the terms that cancel, an imaginary or skew part this small is rounding.
+
+
+def as_solved(problem: Problem, *, relax: bool) -> Problem:
+    """The problem as written, relaxed if that is asked for, with equal subexpressions as one node."""
+    rewrite = Rewriter((lambda node: stable(relaxed(node))) if relax else stable)
+    variables = [variable._replace(integer=variable.integer and not relax) for variable in problem.variables]
+    constraints = [constraint._replace(difference=rewrite(constraint.difference)) for constraint in problem.constraints]
+    return Problem(variables, rewrite(problem.objective), problem.maximize, constraints)
+
+
+class Normaliser:
+    def __init__(self, problem: Problem, facts: Facts) -> None:
+        self.problem, self.facts = problem, facts
+        self.coordinates = [Coordinates(variable) for variable in problem.variables]
+        self.layout = Layout([c.node for c in self.coordinates])
+        self.rewrite = Rewriter(lambda node: simplified(node, facts), spelt_out(self.coordinates))
+
+    def form(self) -> Form:
+        problem = self.problem
+        objective = self.provably_real(self.rewrite(problem.objective), OBJECTIVE)
+        terms = [self.used_part(term) for term in terms_of(-objective if problem.maximize else objective)]
+        conditions = [condition for constraint in problem.constraints for condition in self.conditions(constraint)]
+        conditions += [
+            Condition(c.variable.id, self.rewrite(-c.expression), Cone.NEGATIVE_SEMIDEFINITE, 0)
+            for c in self.coordinates
+            if c.variable.semidefinite
+        ]
+        form = Form(self.coordinates, self.rewrite(sum_of([term for term in terms if term.node.size])), conditions)
+        seen: set[Node] = set()
+        for id, root in [(OBJECTIVE, form.objective), *((c.id, c.argument) for c in conditions)]:
+            for node in walk([root], seen, lambda node: node.degree > 1):
+                seen.add(node)
+                if node.degree and node.op.symmetric:
+                    self.require_symmetric(node.children[0], id, f"applies `{node.op.name}` to a matrix that")
+        return form
+
+    def used_part(self, term: Term) -> Term:
+        """Without the entries of weight 0, which may lie outside the atom's domain and are no observations of a fit."""
+        weight, node = term
+        if node.degree <= 1 or not isinstance(node.op, Elementwise):
+            return term
+        used = self.facts.ask(
+            lambda v: None if v(weight).all() else np.flatnonzero(np.broadcast_to(v(weight), node.shape))
+        )
+        if used is None:
+            return term
+
+        def part(whole: Node) -> Node:
+            if whole.shape or not node.shape:
+                return gather(flatten(broadcast(whole, node.shape)), used)
+            return whole
+
+        return Term(part(weight), node.op(*map(part, node.children)))
+
+    def conditions(self, constraint: Constraint) -> Iterator[Condition]:
+        id, relation, difference = constraint.id, constraint.relation, self.rewrite(constraint.difference)
+        if not difference.size:
+            return
+        # A unit more on the right lowers the difference by one, and the optimum by the multiplier.
+        factor = 1 if self.problem.maximize else -1
+        if relation in (">=", ">>"):
+            difference, factor = self.rewrite(-difference), -factor
+        if relation in (">>", "<<"):
+            self.require_symmetric(difference, id, f"uses `{relation}`, but the difference of its sides")
+            yield Condition(id, difference, Cone.NEGATIVE_SEMIDEFINITE, factor)
+        elif relation == "==" and difference.complex:
+            yield Condition(id, self.rewrite(real(difference)), Cone.ZERO, factor)
+            if not self.is_real(difference):
+                yield Condition(id, self.rewrite(imaginary(difference)), Cone.ZERO, 1j * factor)
+        else:
+            argument = self.provably_real(difference, id)
+            yield Condition(
+                id, argument, Cone.ZERO if relation == "==" else Cone.NONPOSITIVE, factor, _is_simple(argument)
+            )
+
+    def vanishes(self, node: Node, part: Callable[[Node], Node], size: Node) -> bool:
+        """Whether a part of a polynomial is 0 everywhere: it is, if it is at the origin and at a random point."""
+        if node.degree > 2:
+            return False
+        layout, small = self.layout, part(node)
+
+        def question(values: Values) -> bool:
+            points = np.zeros(layout.size), np.random.default_rng(0).uniform(0.5, 1.5, layout.size)
+            return all((np.abs((at := layout.at(values, x))(small)) <= ROUNDING * at(size)).all() for x in points)
+
+        return self.facts.ask(question)
+
+    def is_real(self, node: Node) -> bool:
+        rest = add([sign * term for sign, term in summands(node) if term.complex])
+        return not rest.complex or self.vanishes(rest, imaginary, magnitude(rest))
+
+    def provably_real(self, node: Node, id: int) -> Node:
+        if not self.is_real(node):
+            raise Refusal(
+                Reason(id, "may be complex, and complex numbers have no order"), "Wrap it in `real(…)` or `abs(…)`."
+            )
+        return self.rewrite(real(node))
+
+    def require_symmetric(self, node: Node, id: int, opening: str) -> None:
+        size = magnitude(node)
+        # Data are judged against their largest entry: a product such as Q D Qᵀ has rounding errors of that size.
+        if not self.vanishes(node, lambda x: x - adjoint(x), size + swap_last(size) + 1e-3 * _mean(size)):
+            raise Refusal(
+                Reason(id, f"{opening} is not provably symmetric"),
+                "Declare the variable `symmetric`, `hermitian` or `psd`, or use the symmetric part `(M + M') / 2`.",
+            )
+
+
+def _mean(node: Node) -> Node:
+    return total(node) / max(node.size, 1)
+
+
+def _is_simple(node: Node) -> bool:
+    """Whether it is a selection of one variable, times data, plus data."""
+    while node.degree == 1 and node.children:
+        varying = [child for child in node.children if child.degree]
+        if len(varying) > 1 or not (isinstance(node.op, (Selection, Add)) or scaled(node)[1] is not node):
+            return False
+        node = varying[0]
+    return node.degree == 1

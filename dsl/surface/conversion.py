@@ -1,0 +1,239 @@
+"""From what users pass (numbers, arrays, lists, pandas objects) to expressions, and from expressions to plain values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from plainopt.dsl.core.linear import stack
+from plainopt.dsl.core.matrix import Array, is_sparse
+from plainopt.dsl.core.tree import Node, constant, literal
+from plainopt.dsl.core.values import NeedsSolution
+from plainopt.dsl.surface.expr import CONDITION, NUMBER, STRETCH, TEXT, TRANSPOSED, Axis, Expr, Operand, Relation
+from plainopt.dsl.surface.frames import innermost
+from plainopt.dsl.surface.labels import Column, Labels, spelt
+from plainopt.dsl.surface.table import FUNCTIONS
+from plainopt.grammar.errors import ModelError
+
+
+def expression(value: Any) -> Expr:
+    """Arrays are copied, so the expression keeps the numbers that they hold now."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, (bool, np.bool_)):
+        return Expr(constant(float(value)), kind=CONDITION)
+    if isinstance(value, (int, float, complex, np.number)):
+        return Expr(constant(value), (), place=f"{value:g}")
+    if isinstance(value, str):
+        column = Column.words([value])
+        return Expr.of_labels(Column(column.codes.reshape(()), column.vocabulary)).at(spelt(value))
+    if isinstance(value, Relation):
+        return operators.compare(value.left, value.operator, value.right)
+    if isinstance(value, Labels) and value.width == 1:
+        return Expr.of_labels(value.columns[0], (None if value.positional else value,)).at(value.name or None)
+    if hasattr(value, "as_expression"):
+        return value.as_expression()  # type: ignore[no-any-return]
+    if is_sparse(value):
+        return Expr(constant(numeric(value).copy()), place="the sparse matrix")
+    if (axes := pandas_axes(value)) is not None:
+        return Expr(expression(value.to_numpy()).node, axes, place=str(getattr(value, "name", None) or "the table"))
+    if isinstance(value, (list, tuple)) and not all(isinstance(item, (int, float)) for item in value):
+        return array_of([expression(item) for item in value])
+    array = np.asarray(value) if isinstance(value, (list, tuple, range)) or hasattr(value, "__array__") else None
+    if array is None:
+        kind = type(value).__name__.lower()
+        kind = {"labels": "a set of tuples", "nonetype": "`None`"}.get(kind, f"a {kind}")
+        raise ModelError(f"Numbers are needed here, and this is {kind}.", "Use a number, an array or a variable.")
+    if array.dtype.kind in "OUS":
+        return expression(array.tolist()) if array.shape or isinstance(array.item(), (Expr, str)) else _refuse(array)
+    # NumPy keeps no record of `c[None, :]`, so there any axis of length 1 counts as inserted on purpose.
+    inserted = isinstance(value, np.ndarray) and array.ndim > 1
+    axes = tuple([STRETCH if inserted and length == 1 else None for length in array.shape])
+    kind = CONDITION if array.dtype == bool else NUMBER
+    return Expr(constant(numeric(array if array is not value else array.copy("K"))), axes, kind=kind, place="the array")
+
+
+def _refuse(value: Array) -> NoReturn:
+    raise ModelError(f"Numbers are needed here, and this holds {value.dtype} values.", "Convert them to float.")
+
+
+def numeric(value: Any) -> Any:
+    """As float64 or complex128, with no copy where it is that already."""
+    if value.dtype.kind not in "biufc":
+        _refuse(value)
+    dtype = complex if value.dtype.kind == "c" else float
+    if is_sparse(value):
+        from scipy.sparse import csr_array
+
+        return csr_array(value, dtype=dtype) if value.ndim == 2 else value.toarray().astype(dtype)
+    return value.astype(dtype).filled(np.nan) if np.ma.isMaskedArray(value) else np.asarray(value, dtype)
+
+
+def pandas_axes(value: Any) -> tuple[Axis, ...] | None:
+    """The labels of a Series or DataFrame. An index that merely counts from 0 gives positions."""
+    if not (hasattr(value, "axes") and hasattr(value, "to_numpy")):
+        return None
+    return tuple(
+        [
+            None
+            if type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
+            else pandas_labels(index)
+            for index in value.axes
+        ]
+    )
+
+
+def pandas_labels(index: Any) -> Labels:
+    from plainopt.dsl.files import as_table
+
+    levels = as_table({str(k): index.get_level_values(k) for k in range(index.nlevels)}, "the index")
+    labels = Labels([Column.of(levels.labels(name)) for name in levels.names], "the index")
+    if len(repeats := labels.repeats()):
+        raise ModelError(
+            f"The index holds {spelt(labels.members(repeats[:1])[0])} twice.", "Keep one row for each label."
+        )
+    return labels
+
+
+def array_of(items: Sequence[Expr]) -> Expr:
+    """`[a, b, …]`."""
+    if not items:
+        return Expr(constant(np.zeros(0)))
+    for item in items:
+        if item.shape != items[0].shape:
+            raise item.error(
+                f"The items of a list must have one shape, but `{items[0].text}` has shape {items[0].shape}"
+                f" and `{item.text}` has shape {item.shape}.",
+                "Make the rows equally long, or join vectors end to end with `hstack`.",
+            )
+    frame = innermost([item.frame for item in items])
+    if any(item.kind == TEXT for item in items):
+        words = np.array([labels_in(item.alone()).labels() for item in items], object)
+        column = Column.words(words.ravel().tolist())
+        return Expr.of_labels(Column(column.codes.reshape(words.shape), column.vocabulary))
+    kind = CONDITION if all(item.kind == CONDITION for item in items) else NUMBER
+    if frame is None and all(item.node.op.name == "constant" and not is_sparse(item.node.op.array) for item in items):  # type: ignore[attr-defined]
+        node = constant(np.array([numbers(item).node.op.array for item in items]))  # type: ignore[attr-defined]
+        return Expr(node, (None, *items[0].axes), None, items[0].facts, kind)
+    nodes, axes, frame, facts = operators.aligned([item.lifted(frame) for item in items], "A list")
+    return Expr(stack(nodes, int(frame is not None)), (None, *axes), frame, facts, kind)
+
+
+def numbers(value: Operand) -> Expr:
+    """An operand of arithmetic."""
+    x = value if isinstance(value, Expr) else expression(value)
+    if x.kind == TEXT:
+        raise x.error(f"`{x.text}` is text, and numbers are needed here.", "Use it as an index, as in `cost[p]`.")
+    if x.kind == TRANSPOSED:
+        raise x.error(
+            f"`{x.text}` is a transposed vector, which can only stand on the left of `@`.",
+            "Leave out the transposition, or write `outer(x, y)` for the outer product.",
+        )
+    return x
+
+
+def real_numbers(value: Operand, user: str) -> Expr:
+    x = numbers(value)
+    if x.node.complex:
+        raise x.error(f"{user} needs real numbers, and `{x.text}` is complex.", "Apply `real` or `abs` to it first.")
+    return x
+
+
+def exact(x: Expr, node: Node | None = None) -> Array:
+    """The numbers themselves, for a size, an index or a condition."""
+    try:
+        value = x.known().exact(node or x.node)
+    except NeedsSolution as error:
+        raise error.at(x.error("").place) from None
+    if value.dtype.kind != "i" and not np.isfinite(value).all():
+        from plainopt.dsl.surface.blame import not_finite
+
+        raise not_finite(x.node, x.known().values, {}, x.text).at(x.error("").place)
+    return value
+
+
+def integers(value: Operand, role: str) -> Array:
+    x = real_numbers(value, role.capitalize())
+    found = exact(x)
+    whole = np.rint(found)
+    # 0.1 * 30 is a whole number to its writer.
+    if (wrong := (np.abs(found - whole) > 1e-12 * np.abs(whole)) | (np.abs(whole) > 2**62)).any():
+        raise x.error(
+            f"{role.capitalize()} must be a whole number, but `{x.text}` gives {found[wrong].flat[0]:g}.",
+            "Use an expression that comes out whole, such as `(n - n % 2) / 2`.",
+        )
+    return np.asarray(whole, np.int64)
+
+
+def integer(value: Operand, role: str, least: int | None = None) -> int:
+    x = expression(value).alone()
+    if x.shape:
+        raise x.error(
+            f"{role.capitalize()} must be one number, but `{x.text}` has shape {x.shape}.", "Give one number."
+        )
+    number = literal(x.node)
+    found = int(number) if type(number) is float and number.is_integer() else int(integers(x, role))
+    if least is not None and found < least:
+        raise x.error(
+            f"{role.capitalize()} must be at least {least}, but `{x.text}` gives {found}.", "Check its value."
+        )
+    return found
+
+
+def switch(value: Operand, role: str) -> bool:
+    return bool(integer(value, role))
+
+
+def word(value: Any, role: str) -> str:
+    x = expression(value).alone()
+    if x.kind != TEXT or x.shape:
+        raise x.error(f"{role.capitalize()} must be text.", "Put it in quotes.")
+    return str(labels_in(x).labels())
+
+
+def labels_in(x: Expr) -> Column:
+    if x.words is None:
+        return Column(integers(x, "a label"))
+    codes, vocabulary = x.words()
+    found = x.known().exact(codes)
+    if vocabulary is None or found.min(initial=0) >= 0:
+        return Column(found.astype(np.int64, copy=False), vocabulary)
+    exact(x)  # An empty cell, which its numbers lack too.
+    raise AssertionError
+
+
+_NUMPY_NAMES = {"absolute": "abs", "maximum": "max", "minimum": "min", "conjugate": "conj", "true_divide": "divide"}
+_NUMPY_RELATIONS = {"less_equal": "<=", "greater_equal": ">=", "equal": "==", "right_shift": ">>", "left_shift": "<<"}
+
+
+def numpy_call(name: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    name = _NUMPY_NAMES.get(name, name.replace("arc", "a"))
+    first, rest = expression(inputs[0]), inputs[1:]
+    methods = {
+        "add": "add",
+        "subtract": "sub",
+        "multiply": "mul",
+        "divide": "truediv",
+        "power": "pow",
+        "negative": "neg",
+    }
+    methods |= {"matmul": "matmul", "less": "lt", "greater": "gt", "not_equal": "ne", "bitwise_xor": "xor"}
+    if "out" not in options:
+        if name in _NUMPY_RELATIONS:
+            return Relation(first, _NUMPY_RELATIONS[name], *rest)
+        if name in methods:
+            return getattr(first, f"__{methods[name]}__")(*rest)
+        if name == "square":
+            return first**2
+        if name == "add.reduce":
+            return FUNCTIONS["sum"].call(first, axis=options.get("axis"))
+        if name in FUNCTIONS:
+            return FUNCTIONS[name].call(*inputs)
+    raise ModelError(
+        f"NumPy's `{name}` cannot work on an expression here.", "Use plainopt's functions, and `a = a + x`."
+    )
+
+
+from plainopt.dsl.surface import operators  # noqa: E402

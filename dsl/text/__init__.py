@@ -1,0 +1,1 @@
+"""Elaboration: from a syntax tree and data to a problem."""
