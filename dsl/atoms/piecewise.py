@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import reduce
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from plainopt.dsl.core.tree import (
     Node,
     Shape,
     Signs,
+    Step,
 )
 from plainopt.dsl.surface.conversion import expression, real_numbers
 from plainopt.dsl.surface.expr import CONDITION, Expr, Operand
@@ -80,6 +82,9 @@ class Maximum(Elementwise):
 
     name, ufunc, kink = "max", np.maximum, True
     curvature, monotonicity = CONVEX, INCREASING
+
+    def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
+        return [(functools.partial(np.maximum, out=out), tuple(arguments))]
 
     def partial(self, y: Node, k: int) -> Node:
         second_wins = Exceeds()(y.children[1], y.children[0])
@@ -160,7 +165,7 @@ def _largest(name: str, sign: int, values: tuple[Any, ...], axis: Axes, keepdims
         return sign * over_last_axis(LARGEST, given[0], axis, keepdims, f"`{name}`", needs_entries=True)
     if axis is not None:
         raise ModelError(f"`{name}` of several arrays works entry by entry, and takes no `axis`.", "Leave it out.")
-    return sign * entrywise(lambda *nodes: reduce(MAXIMUM, nodes), given, f"`{name}`")
+    return sign * entrywise(lambda *nodes: functools.reduce(MAXIMUM, nodes), given, f"`{name}`")
 
 
 @function(r"\max")

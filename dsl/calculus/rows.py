@@ -25,7 +25,7 @@ from plainopt.dsl.core.linear import Broadcast, Gather, Reshape, Sum, broadcast,
 from plainopt.dsl.core.matrix import Array, Sparse
 from plainopt.dsl.core.products import PRODUCT
 from plainopt.dsl.core.program import RowReduction, expanded
-from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Step, walk
+from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Step, literal, walk
 
 WIDEST_ROW = 16  # Rows of more entries than this are not taken apart.
 
@@ -88,7 +88,7 @@ def hoist(node: Node) -> Node:
         (s, a), (t, b) = factored(node.children[0]), factored(node.children[1])
         if op is MULTIPLY and a is ONE and t is ONE:
             return node
-        if s is not ONE or t is not ONE:
+        if literal(s) != 1 or literal(t) != 1:
             return (s * t) * (a * b) if op is MULTIPLY else (s / t) * (a / b)
     if type(op) is Sum and not node.shape:
         scalar, core = factored(node.children[0])
