@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from plainopt.backends import driver
+from plainopt.backends.driver import diagnosis
 from plainopt.backends.driver.check import SOLVED, objective_at
+from plainopt.backends.driver.sensitivity import Sensitivity
 from plainopt.backends.driver.statistics import MOST_UNKNOWNS, Uncertainty, observations
 from plainopt.backends.numerics.job import Job, Status
 from plainopt.dsl.core.matrix import Array
@@ -21,9 +22,12 @@ from plainopt.dsl.surface.expr import TEXT, Expr
 from plainopt.dsl.surface.labels import Column
 from plainopt.errorbars import ErrorBars
 from plainopt.grammar.errors import ModelError
-from plainopt.layouts import ByConstraint, Entries
+from plainopt.layouts import Entries
+from plainopt.margins import Margins
 from plainopt.plan import Plan, Reshow
 from plainopt.result import Result
+
+BOUND_WORDS = {"": "", "psd": "psd", ">=": ">= its lower bound", "<=": "<= its upper bound"}
 
 
 def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, began: float) -> Result:
@@ -60,15 +64,18 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
         shown = _show(plan, job.values.at(verdict.variables), reshow, result) if source.shown else {}
         if candidate.shortfall is not None:
             result.bound, result.gap = verdict.objective - sign * candidate.shortfall, candidate.gap
-        if verdict.status in (*SOLVED, Status.FEASIBLE) and not structure.integers:
-            multipliers = candidate.multipliers
-            result.multipliers = cache(lambda: ByConstraint(source.names, driver.duals(structure, multipliers)))
+        if verdict.status in (*SOLVED, Status.FEASIBLE):
+            _add_margins(result, plan, job, outcome)
         if verdict.status in SOLVED and (count := observations(structure, options.errors)):
             if len(verdict.x) > MOST_UNKNOWNS:
                 result.notes.append(f"Standard errors are left out above {MOST_UNKNOWNS:,} unknowns.")
             else:
                 uncertainty = Uncertainty(job, verdict.x, sign * verdict.objective, count, shown)
-                result.error_bars = ErrorBars(uncertainty, source.names, result.solution | result.displayed)
+                result.error_bars = ErrorBars(uncertainty, plan.naming, result.solution | result.displayed)
+    elif verdict.status is Status.INFEASIBLE:
+        _add_conflict(result, plan, job)
+    elif verdict.status is Status.UNBOUNDED and (direction := diagnosis.ray(job)) is not None:
+        result.direction = _by_name(plan, direction)
     if options.history:
         result.iterates = _history(plan, job, outcome)
     result.seconds = time.perf_counter() - began
@@ -76,10 +83,48 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
 
 
 def _by_name(plan: Plan, variables: Mapping[Node, Array]) -> dict[str, Entries]:
-    names = plan.source.names
-    return {
-        names[v.id].name: Entries(np.asarray(variables[v.node] + 0.0), names[v.id].axes) for v in plan.problem.variables
+    return plan.naming.variables({variable.id: variables[variable.node] for variable in plan.problem.variables})
+
+
+def _add_margins(result: Result, plan: Plan, job: Job, outcome: driver.Outcome) -> None:
+    structure = plan.structure
+    sensitivity = Sensitivity(job, outcome) if structure.kind == "lp" else None
+    result.margins = Margins(
+        structure, plan.naming, None if structure.integers else outcome.candidate.multipliers, sensitivity
+    )
+    if sensitivity and sensitivity.too_large:
+        result.notes.append("Ranges are left out: on a model this large they would take longer than the solve.")
+
+
+def _add_conflict(result: Result, plan: Plan, job: Job) -> None:
+    limits, loosening, irreducible = diagnosis.conflict(job)
+    on_the_left = {c.id for c in plan.problem.constraints if c.right.degree and not c.left.degree}
+
+    def name(limit: diagnosis.Limit) -> str:
+        id, entry, relation, value = limit
+        if entry is None:
+            return f"{plan.naming.whole(id)} {BOUND_WORDS[relation]}".strip()
+        (own,) = plan.naming.entries(id, np.array([entry]))
+        return f"{own} {relation} {value or 0:.12g}" if relation else own
+
+    places = {id: plan.source.names[id].place for id in {limit.id for limit in limits}}
+    lines = {id: place.line for id, place in places.items() if place}
+    result.clashes = {
+        name(limit): lines.get(limit.id) for limit in sorted(limits, key=lambda limit: bool(limit.relation))
     }
+    result.loosening = {
+        name(limit): -change if limit.id in on_the_left else change for limit, change in loosening.items()
+    }
+    if not limits:
+        result.notes.append("The constraints can be met, but only where the objective is not defined.")
+    elif plan.structure.integers and all(limit.entry is not None for limit in limits):
+        result.notes.append(
+            "The conflict takes the integer variables as whole; `--relax` shows whether that is its cause."
+        )
+    if not irreducible:
+        result.notes.append(
+            "The search for the conflict was cut short, so some of these limits may play no part in it."
+        )
 
 
 def _show(plan: Plan, at: Values, reshow: Reshow, result: Result) -> dict[str, Node]:

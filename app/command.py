@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=26),
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a .opt file")
+    add("model", metavar="MODEL", help="a .opt, .mps or .lp file")
     add(
         "--data",
         metavar="[NAME=]FILE",
@@ -94,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="write .json, .csv, .xlsx, .npz or .npy",
     )
+    add("--export", metavar="FILE", type=Path, help="write a linear model as .mps or .lp")
     add("--explain", action="store_true", help="say which engine takes it and why, without solving")
     for name, (metavar, words) in VALUED.items():
         add(f"--{name.replace('_', '-')}", metavar=metavar, type=_option(name), help=words)
@@ -118,6 +119,8 @@ def _run(arguments: argparse.Namespace) -> int:
     options = {name: value for name in RULES if (value := getattr(arguments, name)) is not None}
     model = load(arguments.model)
     inputs = _inputs(arguments, Path(arguments.model).absolute().parent)
+    if arguments.export:
+        model.export_with(inputs, options, arguments.export)
     if arguments.explain:
         explanation = model.explain_with(inputs, options)
         _print_json(explanation.to_dict()) if arguments.json else print(explanation)

@@ -10,28 +10,27 @@ import numpy as np
 
 from plainopt.backends.driver.statistics import Uncertainty
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.model.problem import Named
-from plainopt.layouts import Entries, entry_name
+from plainopt.layouts import Entries, Naming
 
 CONFIDENCE = 0.95
 MOST_NAMED = 8
 
 
 class ErrorBars:
-    def __init__(self, uncertainty: Uncertainty, names: Mapping[int, Named], values: Mapping[str, Entries]) -> None:
-        self.uncertainty, self.names, self.values = uncertainty, names, values
+    def __init__(self, uncertainty: Uncertainty, naming: Naming, values: Mapping[str, Entries]) -> None:
+        self.uncertainty, self.naming, self.values = uncertainty, naming, values
 
     @cached_property
     def stderr(self) -> dict[str, Entries]:
         with np.errstate(all="ignore"):
-            found: dict[str, Array | None] = {
-                self.names[id].name: e for id, e in self.uncertainty.of_variables().items()
-            }
-            found |= {name: self.uncertainty.of_shown(name) for name in self.values if name not in found}
-        return {
-            name: Entries(np.full(array.shape, np.nan) if errors is None else errors.reshape(array.shape), axes)
-            for (name, errors), (array, axes) in zip(found.items(), self.values.values())
-        }
+            found = self.naming.variables(self.uncertainty.of_variables())
+            for name, (array, axes) in self.values.items():
+                if name not in found:
+                    errors = self.uncertainty.of_shown(name)
+                    found[name] = Entries(
+                        np.full(array.shape, np.nan) if errors is None else errors.reshape(array.shape), axes
+                    )
+        return found
 
     @cached_property
     def intervals(self) -> dict[str, Entries]:
@@ -39,11 +38,11 @@ class ErrorBars:
 
         level = (1 + CONFIDENCE) / 2
         reach = stdtrit(self.uncertainty.dof, level) if self.uncertainty.is_scaled else ndtri(level)
-        return {
-            name: Entries(value.array[..., None] + reach * self.stderr[name].array[..., None] * [-1, 1], value.axes)
-            for name, value in self.values.items()
-            if value.array.dtype.kind in "fc"
-        }
+        found = {}
+        for name, (array, axes) in self.values.items():
+            centre = np.full(array.shape, np.nan) if array.dtype == object else array
+            found[name] = Entries(centre[..., None] + reach * self.stderr[name].array[..., None] * [-1, 1], axes)
+        return found
 
     @cached_property
     def covariance(self) -> Array:
@@ -73,6 +72,6 @@ class ErrorBars:
     def _listed(self, flags: Mapping[int, Array]) -> str:
         found: list[str] = []
         for id, flagged in flags.items():
-            name, rows = self.names[id].name, np.flatnonzero(flagged)[: MOST_NAMED + 1]
-            found += [name] if flagged.all() else [entry_name(name, parts) for parts in self.values[name].labels(rows)]
+            rows = np.flatnonzero(flagged)[: MOST_NAMED + 1]
+            found += [self.naming.whole(id)] if flagged.all() else self.naming.entries(id, rows)
         return ", ".join(f"`{name}`" for name in found[:MOST_NAMED]) + " and others" * (len(found) > MOST_NAMED)

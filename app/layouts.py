@@ -13,6 +13,8 @@ from plainopt.dsl.model.problem import Named
 from plainopt.dsl.surface.expr import Axis
 from plainopt.dsl.surface.labels import Labels
 
+Order = tuple[Sequence[str], Sequence[str]]
+
 
 class Entries(NamedTuple):
     """The last axis of `array` may be one more than `axes` has, for a pair such as `[low, high]`."""
@@ -63,6 +65,12 @@ class Entries(NamedTuple):
         return pd.Series(self.flat(), index(self.axes[0], self.count) if self.axes else None, name=name)
 
 
+def record_entry(record: Record, parts: Sequence[Any]) -> str:
+    return entry_name(record.name, (*record.label, *parts)) + (
+        "" if record.link is None else f" (link {record.link + 1})"
+    )
+
+
 def entry_name(name: str, parts: Sequence[Any]) -> str:
     return f"{name}[{', '.join(map(str, parts))}]" if parts else name
 
@@ -98,35 +106,81 @@ def keyed(pairs: Iterator[tuple[Any, Any]]) -> dict[str, Any]:
     return found
 
 
-class ByConstraint:
-    """Something for each entry of each constraint. A chain gives a list, with one item for each link."""
+class Record(NamedTuple):
+    """A constraint's entries. A chain has a record for each link, and so has each label if their shapes differ."""
 
-    def __init__(
-        self, names: Mapping[int, Named], arrays: Mapping[int, Array], idle: float | tuple[float, float] = 0.0
-    ) -> None:
-        self.records: list[tuple[Named, Entries]] = []
+    name: str
+    link: int | None
+    label: tuple[Any, ...]
+    entries: Entries
+
+
+def records(values: Mapping[str, Entries]) -> list[Record]:
+    return [Record(name, None, (), entries) for name, entries in values.items()]
+
+
+def grouped(records: Sequence[Record], *, json: bool) -> dict[str, Any]:
+    """By name. A chain gives a list, with one item for each link."""
+    groups: dict[str, dict[int | None, list[tuple[Any, Any]]]] = {}
+    for name, link, label, entries in records:
+        item = label[0] if len(label) == 1 else label, entries.json() if json else entries.python()
+        groups.setdefault(name, {}).setdefault(link, []).append(item)
+    found = {}
+    for name, links in groups.items():
+        values = [own[0][1] if own[0][0] == () else keyed(iter(own)) if json else dict(own) for own in links.values()]
+        found[name] = values[0] if None in links else values
+    return found
+
+
+class Naming:
+    """Puts arrays that come by id under the user's names.
+
+    A model from an MPS or LP file has a name for each entry: `order` then holds the file's columns and its rows.
+    """
+
+    def __init__(self, names: Mapping[int, Named], order: Order | None = None) -> None:
+        self.names, self.order = names, order
+
+    def variables(self, arrays: Mapping[int, Array]) -> dict[str, Entries]:
+        return {record.name: record.entries for record in self._records(arrays, 0, 0.0)}
+
+    def constraints(self, arrays: Mapping[int, Array], idle: float | tuple[float, float] = 0.0) -> list[Record]:
+        """`idle` is for the entries whose limit is infinite."""
+        return self._records(arrays, 1, idle)
+
+    def _records(self, arrays: Mapping[int, Array], kind: int, idle: float | tuple[float, float]) -> list[Record]:
+        records = []
         for id, array in arrays.items():
-            named = names[id]
+            named = self.names[id]
             if named.rows is not None:
                 whole = np.full((math.prod(named.shape), *np.shape(idle)), idle, array.dtype)
                 whole[named.rows] = array
                 array = whole.reshape(named.shape + np.shape(idle))
-            self.records.append((named, Entries(np.asarray(array + 0.0), named.axes)))
+            records.append(Record(named.name, named.link, _label(named), Entries(np.asarray(array + 0.0), named.axes)))
+        if self.order is None:
+            return records
+        position = {name: k for k, name in enumerate(self.order[kind])}
+        single = [
+            Record(str(parts[0]), link, (), Entries(np.asarray(value), ()))
+            for _, link, _, entries in records
+            for parts, value in zip(entries.labels(np.arange(entries.count)), entries.flat())
+        ]
+        return sorted(single, key=lambda record: position.get(record.name, 0))
 
-    def laid_out(self, *, json: bool) -> dict[str, Any]:
-        groups: dict[str, dict[int | None, list[tuple[Any, Any]]]] = {}
-        for named, entries in self.records:
-            value = entries.json() if json else entries.python()
-            groups.setdefault(named.name, {}).setdefault(named.link, []).append((named.label, value))
-        found = {}
-        for name, links in groups.items():
-            values = [
-                own[0][1] if own[0][0] is None else keyed(iter(own)) if json else dict(own) for own in links.values()
-            ]
-            found[name] = values[0] if None in links else values
-        return found
+    def entries(self, id: int, rows: Array) -> list[str]:
+        """The names of some entries, by their flat position."""
+        named = self.names[id]
+        labels = Entries(np.broadcast_to(0, named.shape), named.axes).labels(
+            rows if named.rows is None else named.rows[rows]
+        )
+        return [
+            entry_name(named.name, (*_label(named), *parts)) if self.order is None else str(parts[0])
+            for parts in labels
+        ]
+
+    def whole(self, id: int) -> str:
+        return entry_name(self.names[id].name, _label(self.names[id]))
 
 
-def constraint_entry(named: Named, parts: Sequence[Any] = ()) -> str:
-    label = () if named.label is None else named.label if isinstance(named.label, tuple) else (named.label,)
-    return entry_name(named.name, (*label, *parts)) + ("" if named.link is None else f" (link {named.link + 1})")
+def _label(named: Named) -> tuple[Any, ...]:
+    return () if named.label is None else named.label if isinstance(named.label, tuple) else (named.label,)

@@ -27,6 +27,7 @@ from plainopt.dsl.surface.labels import Labels
 from plainopt.dsl.text.statements import elaborate
 from plainopt.explain import Explanation
 from plainopt.grammar.errors import ModelError
+from plainopt.layouts import Order
 from plainopt.options import SolveOptions, merged
 from plainopt.plan import Plan
 from plainopt.progress import watching
@@ -41,6 +42,7 @@ class Solvable:
     """What every model can do. It keeps its last plan, so that solving again with new numbers is cheap."""
 
     _plan: Plan | None = None
+    _order: Order | None = None
 
     def solve(self, data: Data = None, **options: Unpack[SolveOptions]) -> Result:
         """`data` maps the params' names to numbers, arrays, tables or paths, or is the path of an archive of such."""
@@ -50,13 +52,24 @@ class Solvable:
         """The class, the form and the engine that would be chosen, without solving."""
         return self.explain_with(self.inputs(data), options)
 
+    def export(self, path: str | os.PathLike[str], data: Data = None, *, relax: bool | None = None) -> None:
+        """Writes a linear model as an .mps or .lp file."""
+        self.export_with(self.inputs(data), {"relax": relax}, Path(path))
+
+    def export_with(self, inputs: Inputs, given: Mapping[str, Any], path: Path) -> None:
+        from plainopt.exchange import export
+
+        with _guarded():
+            plan, options = self.planned(values := Values(inputs), given)
+            export(plan, Job(plan.structure, values, options), path)
+
     def solve_with(
         self, inputs: Inputs, given: Mapping[str, Any], *, progress: bool = False, wanted: Sequence[str] = ()
     ) -> Result:
         """`wanted` are names that the result must have, so that a misspelt one does not cost a long solve."""
         began, values = time.perf_counter(), Values(inputs)
         with _guarded():
-            plan, options = self._planned(values, given)
+            plan, options = self.planned(values, given)
             plan.require_reported(wanted)
             job = Job(plan.structure, values, options)
             with watching(job, progress=progress) if progress or options.verbose else nullcontext():
@@ -65,12 +78,12 @@ class Solvable:
 
     def explain_with(self, inputs: Inputs, given: Mapping[str, Any]) -> Explanation:
         with _guarded():
-            return Explanation(*self._planned(Values(inputs), given))
+            return Explanation(*self.planned(Values(inputs), given))
 
-    def _planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
+    def planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
         if (plan := self._plan) is None or not plan.suits(values, options := merged(plan.source.options, given)):
             facts = Facts(values)
-            plan = self._plan = Plan(self._built(facts), facts, given)
+            plan = self._plan = Plan(self._built(facts), facts, given, self._order)
             options = merged(plan.source.options, given)
         return plan, options
 
@@ -123,6 +136,28 @@ class TextModel(Solvable):
 
     def _shown(self, values: Values, solution: Mapping[str, Array]) -> Mapping[str, Expr | None]:
         return elaborate(self._statements, Facts(values), solution).source.shown
+
+
+class LinearFile(Solvable):
+    """A model from an MPS or LP file. Its columns and rows keep their names."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        from plainopt.exchange import read_linear
+
+        self._model, self._warnings = read_linear(text, path)
+        self._order = self._model.lp_.col_names_, self._model.lp_.row_names_
+
+    def inputs(self, data: Data) -> Inputs:
+        return _inputs(data, Path(), {})
+
+    def planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
+        require_known(values.inputs.supplied, ())
+        return super().planned(values, given)
+
+    def _built(self, facts: Facts) -> Builder:
+        from plainopt.exchange import built
+
+        return built(self._model, self._warnings, facts)
 
 
 class Model(Solvable):
@@ -224,14 +259,14 @@ class Model(Solvable):
                 raise ModelError(f"`{name}` has no data.", f'Supply them: `solve(data={{"{name}": …}})`.')
         return inputs
 
-    def _planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
+    def planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
         if not self._facts.hold_for(values):
             raise ModelError(
                 "The data differ from those that the model was built with in a shape, a label, or a number that served"
                 " as a size or an index.",
                 "Supply data of the same form, or build the model again.",
             )
-        return super()._planned(values, given)
+        return super().planned(values, given)
 
     def _built(self, facts: Facts) -> Builder:
         return self._builder
@@ -269,12 +304,14 @@ def parse(text: str) -> TextModel:
 
 
 def load(path: str | os.PathLike[str]) -> Solvable:
-    """A model from its file."""
+    """A model from its .opt, .mps or .lp file."""
     from plainopt.dsl.files import read_text
 
     file = Path(path)
     if "\n" in str(path) or len(file.name) > 255:
         raise ModelError("This is a model's text, and a path is needed.", "Use `po.parse(text).solve()`.")
+    if file.suffix.lower() in (".mps", ".lp"):
+        return LinearFile(read_text(file), file)
     return TextModel(read_text(file), str(path), file.absolute().parent)
 
 

@@ -16,6 +16,7 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import Expr
 from plainopt.grammar.errors import ModelError, nearest
+from plainopt.layouts import Naming, Order
 from plainopt.options import merged
 
 Reshow = Callable[[Values, Mapping[str, Array]], Mapping[str, Expr | None]]
@@ -24,8 +25,9 @@ Reshow = Callable[[Values, Mapping[str, Array]], Mapping[str, Expr | None]]
 class Plan:
     """It holds for any data that give the same answers to its `facts`, and keeps none of the data themselves."""
 
-    def __init__(self, builder: Builder, facts: Facts, given: Mapping[str, Any]) -> None:
+    def __init__(self, builder: Builder, facts: Facts, given: Mapping[str, Any], order: Order | None) -> None:
         self.source, self.facts = builder.source.copy(), facts
+        self.naming = Naming(self.source.names, order)
         self.problem = builder.problem(facts)
         try:
             self.structure = Structure(self.problem, facts, relax=merged(self.source.options, given).relax)

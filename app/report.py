@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,13 +12,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from plainopt.layouts import Entries, constraint_entry, entry_name
+from plainopt.layouts import Entries, Record, record_entry, records
 
 if TYPE_CHECKING:
     from plainopt.result import Result
 
 MOST_ROWS = 60  # Of one variable or constraint.
 FOLDED_ABOVE = 12  # In a longer one, the entries that are 0 are counted and not listed.
+DIGITS = {"Std. error": 4}
 COLOURS = {"optimal": "green", "locally_optimal": "green", "feasible": "yellow", "limit": "yellow"}
 
 
@@ -42,44 +43,42 @@ def number(value: Any, digits: int = 8) -> str:
     )
 
 
-def _rows(name: Any, columns: Sequence[Entries | None], digits: Sequence[int]) -> Iterator[list[str]]:
-    """`name` makes an entry's name from its labels. The first column decides what counts as 0."""
-    first = columns[0]
-    assert first is not None
+def _rows(records: Sequence[Record], digits: Sequence[int]) -> Iterator[list[str]]:
+    """One variable's or constraint's. In a long one, the entries whose first column is 0 are folded."""
+    first = records[0].entries
     values, rows = first.flat(), np.arange(first.count)
     if first.count > FOLDED_ABOVE and values.dtype != object:
         rows = np.flatnonzero(values != 0)
     listed = rows[: MOST_ROWS if len(rows) <= MOST_ROWS else MOST_ROWS // 3]
-    cells = [[None] * len(listed) if column is None else column.flat()[listed].tolist() for column in columns]
+    cells = [record.entries.flat()[listed].tolist() for record in records]
     for parts, *row in zip(first.labels(listed), *cells):
-        yield [number(name(parts)), *map(number, row, digits)]
+        yield [number(record_entry(records[0], parts)), *map(number, row, digits)]
     if len(listed) < len(rows):
-        yield [number(name(["…"])), f"{len(rows) - len(listed):,} more (see --out)"]
+        yield [number(record_entry(records[0], [f"{len(rows) - len(listed):,} more"])), "…"]
     if zeros := first.count - len(rows):
-        yield [number(name([f"{zeros:,} others" if len(rows) else f"all {zeros:,}"])), "0"]
+        yield [number(record_entry(records[0], [f"{zeros:,} others" if len(rows) else f"all {zeros:,}"])), "0"]
 
 
-def _table(headings: Sequence[str], rows: Iterator[list[str]]) -> Table:
+def _columns(heading: str, columns: Mapping[str, Sequence[Record]]) -> Table:
+    """Many single values, as an MPS file has, are folded like the entries of one."""
+    digits, lines = [DIGITS.get(title, 8) for title in columns], list(zip(*columns.values()))
+    shown = [line for line in lines if len(lines) <= MOST_ROWS or line[0].entries.array.any()]
+    rows = [row for line in shown[:MOST_ROWS] for row in _rows(line, digits)]
+    rows += [
+        [f"{count:,} {words}", cell]
+        for count, words, cell in ((len(shown[MOST_ROWS:]), "more", "…"), (len(lines) - len(shown), "others", "0"))
+        if count
+    ]
+    return _table([heading, *columns], rows)
+
+
+def _table(headings: Sequence[str], rows: Iterable[list[str]]) -> Table:
     table = Table(box=None, pad_edge=False)
     for k, heading in enumerate(headings):
         table.add_column(heading, justify="right" if k else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
     return table
-
-
-def _values(heading: str, values: dict[str, Entries], extras: dict[str, tuple[dict[str, Entries], int]]) -> Table:
-    digits = [8, *(count for _, count in extras.values())]
-    rows = (
-        row
-        for name, entries in values.items()
-        for row in _rows(
-            lambda parts, name=name: entry_name(name, parts),
-            [entries, *(own.get(name) for own, _ in extras.values())],
-            digits,
-        )
-    )
-    return _table([heading, "Value", *extras], rows)
 
 
 def _summary(result: Result) -> Table:
@@ -107,32 +106,36 @@ def _summary(result: Result) -> Table:
 
 def _sections(result: Result) -> Iterator[Table | Text]:
     yield _summary(result)
-    bars = result.error_bars
-    extras = {"Std. error": (bars.stderr, 4), "95% interval": (bars.intervals, 6)} if bars else {}
-    if result.solution:
-        yield _values("Variable", result.solution, extras)
-    if result.displayed:
-        yield _values("Shown", result.displayed, extras)
-    if result.multipliers and (records := result.multipliers().records):
-        rows = (
-            row
-            for named, duals in records[:MOST_ROWS]
-            for row in _rows(lambda parts, n=named: constraint_entry(n, parts), [duals], [8])
-        )
-        yield _table(["Constraint", "Shadow price" if result.kind == "lp" else "Dual"], rows)
-        if len(records) > MOST_ROWS:
-            yield Text(f"… and {len(records) - MOST_ROWS:,} more constraints (see --out)")
+    bars, margins = result.error_bars, result.margins
+    for heading, values in (("Variable", result.solution), ("Shown", result.displayed)):
+        columns = margins.by_variable(values) if margins and values is result.solution else {"Value": records(values)}
+        for title, own in (("Std. error", bars.stderr), ("95% interval", bars.intervals)) if bars else ():
+            columns[title] = records({name: own[name] for name in values})
+        if values:
+            yield _columns(heading, columns)
+    if margins and (columns := margins.by_constraint()):
+        yield _columns("Constraint", columns)
+    if result.clashes:
+        rows = [[number(name), number(line)] for name, line in result.clashes.items()]
+        more = [[f"{len(rows) - MOST_ROWS:,} more (see --json)"]] * (len(rows) > MOST_ROWS)
+        yield _table(["These cannot all hold", "Line" * any(result.clashes.values())], rows[:MOST_ROWS] + more)
+    if result.loosening:
+        changes = {name: Entries(np.array(change), ()) for name, change in result.loosening.items()}
+        yield _columns("It is feasible if these limits", {"change by": records(changes)})
+    if result.direction:
+        moving = {name: entries for name, entries in result.direction.items() if entries.array.any()}
+        yield _columns("These can run away", {"at the rate": records(moving)})
     if result.minima:
         yield _table(
             ["Optimum found", "Starts"],
             ([number(found["objective"], 10), str(found["count"])] for found in result.minima),
         )
     if result.iterates:
-        rows = (
+        steps = (
             [str(k), number(row["objective"], 10), number(row["optimality"], 2), number(row["step"], 4)]
             for k, (row, _) in enumerate(result.iterates)
         )
-        yield _table(["Iterate", "Objective", "Optimality", "Step"], rows)
+        yield _table(["Iterate", "Objective", "Optimality", "Step"], steps)
     if result.warnings:
         yield Text("\n").join(Text.assemble(("Warning: ", "yellow"), number(warning)) for warning in result.warnings)
 

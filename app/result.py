@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,8 @@ from plainopt.dsl.core.tree import Node
 from plainopt.dsl.surface.expr import Expr
 from plainopt.errorbars import ErrorBars
 from plainopt.grammar.errors import nearest
-from plainopt.layouts import ByConstraint, Entries
+from plainopt.layouts import Entries, grouped
+from plainopt.margins import Margins
 
 FORMAT = 1
 
@@ -42,7 +43,10 @@ class Result:
     displayed: dict[str, Entries] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     names: dict[Node, str] = field(default_factory=dict)
-    multipliers: Callable[[], ByConstraint] | None = None
+    margins: Margins | None = None
+    clashes: dict[str, int | None] | None = None  # The conflict's members, and their lines.
+    loosening: dict[str, float] | None = None  # What to add to each limit, least in total, to make the model feasible.
+    direction: dict[str, Entries] | None = None
     iterates: Sequence[tuple[dict[str, Any], dict[str, Entries]]] | None = None
     error_bars: ErrorBars | None = None
 
@@ -74,7 +78,32 @@ class Result:
     @cached_property
     def duals(self) -> dict[str, Any]:
         """By constraint: the change of the objective for each unit that is added to the right side."""
-        return self.multipliers().laid_out(json=False) if self.multipliers else {}
+        return grouped(self.margins.duals, json=False) if self.margins else {}
+
+    @cached_property
+    def slack(self) -> dict[str, Any]:
+        """An LP's unused room, by constraint."""
+        return grouped(self.margins.slack, json=False) if self.margins else {}
+
+    @property
+    def reduced_costs(self) -> dict[str, Any]:
+        """By an LP's variable: the change of the objective for each unit by which it is pushed up from its bound."""
+        return _python(self.margins.reduced_costs) if self.margins else {}
+
+    @cached_property
+    def ranges(self) -> dict[str, Any]:
+        """`[low, high]` of an LP's costs, within which the plan holds, and of its limits, within which the duals do."""
+        return grouped(self.margins.ranges, json=False) if self.margins else {}
+
+    @property
+    def conflict(self) -> list[str] | None:
+        """When infeasible: constraints and bounds that cannot hold together, though any fewer of them can."""
+        return None if self.clashes is None else list(self.clashes)
+
+    @property
+    def ray(self) -> dict[str, Any] | None:
+        """When an LP is unbounded: a direction in which the variables can go on improving the objective."""
+        return None if self.direction is None else _python(self.direction)
 
     @property
     def warnings(self) -> list[str]:
@@ -115,7 +144,15 @@ class Result:
         if self.gap is not None:
             found |= {"bound": _number(self.bound), "gap": _number(self.gap)}
         found |= {"variables": _json(self.solution), "shown": _json(self.displayed)}
-        found["duals"] = self.multipliers().laid_out(json=True) if self.multipliers else {}
+        margins = self.margins
+        found["duals"] = grouped(margins.duals, json=True) if margins else {}
+        if margins and self.kind == "lp":
+            found |= {"slack": grouped(margins.slack, json=True), "reduced_costs": _json(margins.reduced_costs)}
+            found["ranges"] = grouped(margins.ranges, json=True)
+        if self.clashes is not None:
+            found |= {"conflict": self.conflict, "loosening": self.loosening}
+        if self.direction is not None:
+            found["ray"] = _json(self.direction)
         if bars := self.error_bars:
             found |= {
                 "stderr": _json(bars.stderr),

@@ -7,7 +7,7 @@ import json
 import math
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ import numpy as np
 
 from plainopt.dsl.surface.labels import Labels
 from plainopt.grammar.errors import ModelError
-from plainopt.layouts import Entries, constraint_entry
+from plainopt.layouts import Entries, Record, record_entry
 
 if TYPE_CHECKING:
     from plainopt.result import Result
@@ -165,9 +165,26 @@ def _other_sheets(result: Result) -> dict[str, Rows]:
         ("objective", result.objective),
         *(("warning", w) for w in result.warnings),
     ]
-    records = result.multipliers().records if result.multipliers else []
-    duals = [(constraint_entry(named, parts), value) for named, entries in records for parts, value in _long(entries)]
-    return {"summary": summary} | ({"constraints": [("constraint", "dual"), *duals]} if duals else {})
+    sheets: dict[str, Rows] = {"summary": summary}
+    if result.margins and (columns := result.margins.by_constraint()):
+        sheets["constraints"] = _side_by_side("constraint", columns)
+    if result.margins and (columns := result.margins.by_variable(result.solution)).keys() - {"Value"}:
+        sheets["variables"] = _side_by_side("variable", columns)
+    return sheets
+
+
+def _side_by_side(heading: str, columns: Mapping[str, Sequence[Record]]) -> Rows:
+    """A range takes two cells."""
+    ends = {title: (" from", " to") if "range" in title else ("",) for title in columns}
+    yield [heading, *(title.lower() + end for title in columns for end in ends[title])]
+    for records in zip(*columns.values()):
+        cells = [
+            record.entries.flat().reshape(record.entries.count, -1).tolist()
+            for record in records
+            if record.entries.count
+        ]
+        for (parts, _), *row in zip(_long(records[0].entries), *cells):
+            yield [record_entry(records[0], parts), *(cell for some in row for cell in some)]
 
 
 def _write_workbook(path: Path, sheets: Mapping[str, Rows]) -> None:

@@ -33,6 +33,7 @@ class Verdict(NamedTuple):
     optimality: float | None = None
     source: str = "model"
     warnings: tuple[Reason, ...] = ()
+    gradient: Array | None = None  # Of the Lagrangian: what presses the unknowns against their bounds.
 
 
 def _written(structure: Structure) -> Program:
@@ -72,8 +73,8 @@ def check(job: Job, candidate: Candidate) -> Verdict:
         return verdict._replace(
             status=Status.FAILED, warnings=(flaw._replace(text=f"{flaw.text} at the best point found"),)
         )
-    figure, source, flaw = _optimality(job, candidate, x)
-    verdict = verdict._replace(optimality=figure, source=source)
+    verdict, flaw = _with_optimality(job, candidate, verdict)
+    figure = verdict.optimality or 0
     if status is Status.OPTIMAL and structure.nonconvex:
         status = Status.LOCALLY_OPTIMAL
     if status not in SOLVED:
@@ -130,38 +131,57 @@ def _share(excess: Array, relation: str, at: Values, size: Node) -> float:
     )
 
 
-def _optimality(job: Job, candidate: Candidate, x: Array) -> tuple[float, str, Reason | None]:
-    """The figure, whose evidence it rests on, and any flaw that no figure shows."""
-    structure, tolerance = job.structure, job.options.tolerance
-    form = structure.form
+def _with_optimality(job: Job, candidate: Candidate, verdict: Verdict) -> tuple[Verdict, Reason | None]:
+    """With the figure and whose evidence it rests on; and any flaw that no figure shows."""
+    structure, tolerance, x = job.structure, job.options.tolerance, verdict.x
+    assert x is not None
     if structure.integers:
-        return math.inf if candidate.gap is None else candidate.gap, "solver", None
-    if not structure.terms:
-        return 0.0, "model", None
-    figure, source, flaw = math.inf, "model", None
-    smooth = (
-        structure.kind != "lp" and not structure.constrained and all(n.op.differentiable for _, n in structure.atoms)
-    )
-    if smooth and not (structure.kinks and candidate.slopes):
-        function, bounds = job.shared(objective_function), job.shared(job_bounds)
-        point = function.sharpen(function.at(x))
-        if math.isfinite(point.gradient.sum()):
-            figure = optimality(point, bounds)
-            settles = (
-                function.storage == "sparse" and structure.nonconvex
-            )  # A far point of a scene may recede for ever.
-            if form.objective.degree > 2 and not settles and runs_away(point, bounds, newton_step(point, bounds).step):
-                flaw = NO_MINIMUM
-            elif structure.nonconvex and figure <= tolerance and way_down(point, bounds, structure) is not None:
-                flaw = Reason(OBJECTIVE, "has a saddle here, and no minimum")
-    if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
-        figure = min(
-            figure, Certificate(form, job.values, x, candidate.multipliers, candidate.slopes).optimality(tolerance)
+        allowed = max(job.options.gap or 0, tolerance)
+        gap = math.inf if candidate.gap is None else candidate.gap
+        flaw = (
+            Reason(OBJECTIVE, f"is within {gap:.2%} of its bound, and not proven optimal")
+            if tolerance < gap <= allowed
+            else None
         )
-    if figure > tolerance and structure.bounded_below and (above := share_above_zero(form, job.values, x)) <= tolerance:
-        return above, source, None
+        return verdict._replace(optimality=gap, source="solver"), flaw
+    if not structure.terms:
+        return verdict._replace(optimality=0.0, gradient=np.zeros_like(x)), None
+    figure, flaw = math.inf, None
+    smooth = structure.kind != "lp" and not structure.constrained and not (structure.kinks and candidate.slopes)
+    if smooth := smooth and all(node.op.differentiable for _, node in structure.atoms):
+        figure, flaw = _as_smooth(job, x)
+    if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
+        certificate = Certificate(structure.form, job.values, x, candidate.multipliers, candidate.slopes)
+        figure = min(figure, certificate.optimality(tolerance))
+        verdict = verdict._replace(gradient=certificate.reduced)
+    if (
+        figure > tolerance
+        and structure.bounded_below
+        and (above := share_above_zero(structure.form, job.values, x)) <= tolerance
+    ):
+        return verdict._replace(optimality=above), None
     # Where an atom has no prox, a solver's dual for it cannot be verified, and its gradient has half the digits.
-    without_prox = any(type(node.op).prox is Atom.prox for _, node in structure.atoms)
-    if tolerance < figure <= tolerance**0.5 and without_prox and candidate.gap is not None and candidate.gap < figure:
-        figure, source = candidate.gap, "solver"
-    return figure, source, flaw
+    if tolerance < figure <= tolerance**0.5 and candidate.gap is not None and candidate.gap < figure:
+        without_prox = any(type(node.op).prox is Atom.prox for _, node in structure.atoms)
+        return verdict._replace(
+            optimality=candidate.gap if without_prox else figure, source="solver" if without_prox else "model"
+        ), flaw
+    return verdict._replace(optimality=figure), flaw
+
+
+def _as_smooth(job: Job, x: Array) -> tuple[float, Reason | None]:
+    structure, function, bounds = job.structure, job.shared(objective_function), job.shared(job_bounds)
+    point = function.sharpen(function.at(x))
+    if not point.is_finite:
+        return math.inf, None
+    figure = optimality(point, bounds)
+    settles = function.storage == "sparse" and structure.nonconvex  # A far point of a scene may recede for ever.
+    if (
+        structure.form.objective.degree > 2
+        and not settles
+        and runs_away(point, bounds, newton_step(point, bounds).step)
+    ):
+        return figure, NO_MINIMUM
+    if structure.nonconvex and figure <= job.options.tolerance and way_down(point, bounds, structure) is not None:
+        return figure, Reason(OBJECTIVE, "has a saddle here, and no minimum")
+    return figure, None

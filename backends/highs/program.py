@@ -15,6 +15,15 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.epigraph import Epigraph
 from plainopt.dsl.structure.form import Cone
 
+# Left to itself, HiGHS drops coefficients under 1e-9 and takes 1e20 for infinity.
+SETTINGS = {
+    "output_flag": False,
+    "small_matrix_value": 1e-12,
+    "large_matrix_value": 1e30,
+    "infinite_bound": 1e30,
+    "infinite_cost": 1e30,
+}
+
 
 class LinearProgram(NamedTuple):
     """Minimise cᵀx over lower ≤ x ≤ upper and least ≤ Ax ≤ most, with A by rows."""
@@ -55,47 +64,55 @@ def linear_program(job: Job) -> LinearProgram:
     )
 
 
+def in_good_units(program: LinearProgram) -> tuple[LinearProgram, Array, Array]:
+    """The program in x / units, with each row divided by its size; and those units and sizes."""
+    costs, lower, upper, integer, pointers, columns, values, least, most, offset = program
+    if is_ordinary(values, most, least, lower, upper):
+        return program, np.ones(len(costs)), np.ones(len(most))
+    rows, limits = program.rows, np.where(np.isfinite(most), most, least)
+    units = unknown_sizes(rows, columns, values, limits, len(costs), integer)
+    if not (integer.any() or limits[np.isfinite(limits)].any()):  # Then only the bounds say how large x is.
+        reach = np.abs(np.r_[lower, upper]) / np.r_[units, units]
+        units *= np.median(reach) if len(reach := reach[np.isfinite(reach) & (reach > 0)]) else 1
+    units = np.where(integer, 1, power_of_two(units, always=True))
+    values = values * units[columns]
+    sizes = power_of_two(row_sizes(rows, values, len(most)), always=True)
+    matrix = pointers, columns, values / sizes[rows]
+    scaled = LinearProgram(
+        costs * units, lower / units, upper / units, integer, *matrix, least / sizes, most / sizes, offset
+    )
+    return scaled, units, sizes
+
+
+def loaded(program: LinearProgram, **options: Any) -> Any:
+    """A HiGHS that holds the program as it is."""
+    import highspy
+
+    highs = highspy.Highs()
+    for name, value in (SETTINGS | options).items():
+        highs.setOptionValue(name, value)
+    costs, lower, upper, integer, pointers, columns, values, least, most, offset = program
+    highs.passModel(
+        len(costs), len(most), len(values), int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize), offset,
+        costs, lower, upper, least, most, pointers.astype(np.int32), columns.astype(np.int32), values,
+        integer.astype(np.int32),
+    )  # fmt: skip
+    return highs
+
+
 class Solver:
-    """HiGHS sees x / `units`, each row over its `sizes`, and the objective over `worth`."""
+    """HiGHS's tolerances are absolute, so it sees the program in good units, and the objective over its `worth`."""
 
     def __init__(self, program: LinearProgram, *, scaled: bool = True, **options: Any) -> None:
-        import highspy
-
-        self.program = costs, lower, upper, integer, pointers, columns, values, least, most, _ = program
-        self.units, self.sizes = np.ones(len(costs)), np.ones(len(most))
-        if scaled and not is_ordinary(values, most, least, lower, upper):
-            rows, limits = program.rows, np.where(np.isfinite(most), most, least)
-            self.units = unknown_sizes(rows, columns, values, limits, len(costs), integer)
-            if not (integer.any() or limits[np.isfinite(limits)].any()):  # Then only the bounds say how large x is.
-                reach = np.abs(np.r_[lower, upper]) / np.r_[self.units, self.units]
-                self.units *= np.median(reach) if len(reach := reach[np.isfinite(reach) & (reach > 0)]) else 1
-            self.units = np.where(integer, 1, power_of_two(self.units, always=True))
-            values = values * self.units[columns]
-            self.sizes = power_of_two(row_sizes(rows, values, len(most)), always=True)
-            values = values / self.sizes[rows]
-        costs = costs * self.units
+        self.program = seen = program
+        self.units, self.sizes = np.ones(len(program.costs)), np.ones(len(program.most))
+        if scaled:
+            seen, self.units, self.sizes = in_good_units(program)
         # The middle of their range, so that neither the small costs drown in the tolerance nor the large overflow.
-        priced = np.abs(costs[costs != 0])
-        self.worth = (
-            float(power_of_two(np.sqrt(priced.min() * priced.max()), always=priced.min() < 1e-2))
-            if len(priced)
-            else 1.0
-        )
-        self.highs = highspy.Highs()
-        settings = {
-            "output_flag": False,
-            "small_matrix_value": 1e-12,
-            "large_matrix_value": 1e30,
-            "infinite_bound": 1e30,
-        }
-        for name, value in (settings | {"infinite_cost": 1e30} | options).items():
-            self.highs.setOptionValue(name, value)
-        self.highs.passModel(
-            len(costs), len(most), len(values), int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize),
-            program.offset / self.worth, costs / self.worth, lower / self.units, upper / self.units,
-            least / self.sizes, most / self.sizes, pointers.astype(np.int32), columns.astype(np.int32), values,
-            integer.astype(np.int32),
-        )  # fmt: skip
+        priced = np.abs(seen.costs[seen.costs != 0])
+        least, most = (priced.min(), priced.max()) if len(priced) else (1, 1)
+        self.worth = float(power_of_two(max(np.sqrt(least * most), 1e-6 * most), always=least < 1e-2))
+        self.highs = loaded(seen._replace(costs=seen.costs / self.worth, offset=seen.offset / self.worth), **options)
 
     def run(self, seconds: float, watch: Callable[..., None] | None = None) -> str:
         """The name of HiGHS's status, without its k."""

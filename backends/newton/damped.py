@@ -23,41 +23,74 @@ FIRST_GROWTH = 2.0  # Doubled after each rejection in a row.
 NEAR = 0.05  # A robust fit whose step gains less than this share of its cost can trust its losses' curvature.
 MOST_ROUNDS = 8  # Of holding unknowns at the bounds that a step would cross.
 MOST_POLISH = 60
+GOOD_ENOUGH = 0.7  # A step that gains less than this share of its promise is corrected,
+HOPELESS = 1e3  # unless it raises the cost by this factor.
+MOST_CORRECTIONS = 3
+FORGETTING = 0.5  # Of D at each step, or a start on a steep slope would hold an unknown back for ever.
+# A step after which the residuals have all but lost sight of an unknown has leapt onto a plateau, and is rejected,
+# unless that keeps happening.
+COLLAPSE, MOST_DOUBTS = 1e-3, 10
 
 
 def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu: float = INITIAL_DAMPING) -> Point:
-    bounds = progress.bounds
-    robust = function if isinstance(function, FitFunction) and function.fit.robust else None
-    here = progress.begin(function.at(start))
-    scale, nu = _scale(here), FIRST_GROWTH
-    while math.isfinite(here.gradient.sum()):
-        trial = bounded_step(here, bounds, mu * scale)
+    bounds, fit = progress.bounds, function if isinstance(function, FitFunction) else None
+    here = progress.begin(function.at(start) if mu else function.sharpen(function.at(start)))
+    scale, nu, doubts = _scale(here), FIRST_GROWTH, MOST_DOUBTS if fit else 0
+    while here.is_finite:
+        damping = mu * scale
+        trial = bounded_step(here, bounds, damping)
         promised = -math.inf if trial is None else here.model.gain(trial - here.x)
         unseen = abs(promised) <= ROUNDING * here.size
-        if (promised >= 0 and progress.may_be_done(here, promised)) or unseen:
+        if unseen or (promised >= 0 and progress.may_be_done(here, promised)):
             if (sharper := function.sharpen(here)) is not here:
                 here = sharper
                 continue
             if progress.is_done(here):
                 break
-            if unseen:
-                if nu > FIRST_GROWTH or mu <= LEAST_DAMPING or progress.figure(here) <= 100 * ROUNDING:
-                    return polish(here, progress)
-                mu /= 1000  # It is the damping alone that keeps the step so short.
+            if unseen and (nu > FIRST_GROWTH or mu <= LEAST_DAMPING or progress.figure(here) <= 100 * ROUNDING):
+                return polish(here, progress)
+            if unseen:  # It is the damping alone that keeps the step so short.
+                mu /= 1000
                 continue
         progress.allow(here)
-        rho = (here.cost - function.cost(trial)) / promised if trial is not None and promised > 0 else -1
-        if robust:
-            robust.trust_curvature(near=rho > 0.5 and promised < NEAR * here.size)
-        if rho > 1e-4 and trial is not None and math.isfinite((there := function.at(trial)).gradient.sum()):
+        if fit and fit.fit.robust:
+            fit.trust_curvature(near=nu == FIRST_GROWTH and promised < NEAR * here.size)
+        there = _reached(here, trial, promised, bounds, damping) if trial is not None and promised > 0 else None
+        if there and doubts and _collapses(here, there):
+            there, doubts = None, doubts - 1
+        if there:
+            rho = min((here.cost - there.cost) / promised, 1)
             here = progress.advance(here, there, promised)
-            scale = np.maximum(scale, np.abs(here.model.diagonal))
-            mu, nu = max(mu * max(FASTEST_SHRINK, 1 - (2 * min(rho, 1) - 1) ** 3), LEAST_DAMPING), FIRST_GROWTH
-        elif mu > 1e30:
-            return polish(function.sharpen(here), progress)
-        else:
-            mu, nu = max(mu * nu, _shortening(here, trial, scale) if promised > 0 else 1e-12), 2 * nu
+            scale = np.maximum(FORGETTING * scale, np.abs(there.model.diagonal))
+            mu, nu = max(mu * max(FASTEST_SHRINK, 1 - (2 * rho - 1) ** 3), LEAST_DAMPING), FIRST_GROWTH
+            continue
+        least = _shortening(here, trial, scale) if trial is not None and promised > 0 else 1e-12
+        here, mu, nu = function.sharpen(here), max(mu * nu, least), 2 * nu
+        if mu > 1e30:
+            return polish(here, progress)
     return here
+
+
+def _reached(here: Point, trial: Array, promised: float, bounds: Bounds, damping: Array) -> Point | None:
+    """The point that a step ends at, or None if it is rejected, as a step out of the domain is.
+
+    In a curved valley a long step runs up the side. Further steps from there return to the floor, well ahead.
+    """
+    function, cost = here.function, here.function.cost(trial)
+    for _ in range(MOST_CORRECTIONS):
+        if not -HOPELESS * here.size < here.cost - cost < GOOD_ENOUGH * promised:
+            break
+        side = function.at(trial)
+        if not side.is_finite or (x := bounded_step(side, bounds, damping)) is None or not function.cost(x) < cost:
+            break
+        trial, cost = x, function.cost(x)
+        if cost - here.cost > 0.1 * (side.cost - here.cost):
+            break
+    return there if here.cost - cost > 1e-4 * promised and (there := function.at(trial)).is_finite else None
+
+
+def _collapses(here: Point, there: Point) -> bool:
+    return bool((there.model.diagonal < COLLAPSE * there.cost / here.cost * here.model.diagonal).any())
 
 
 def _scale(point: Point) -> Array:
@@ -72,9 +105,8 @@ def _scale(point: Point) -> Array:
     )
 
 
-def _shortening(point: Point, trial: Array | None, scale: Array) -> float:
+def _shortening(point: Point, trial: Array, scale: Array) -> float:
     """A damping that begins to tell on this step. Any less would only repeat it."""
-    assert trial is not None
     step = trial - point.x
     return float(-0.1 * (point.gradient @ step) / (step @ (scale * step)))
 
@@ -115,7 +147,7 @@ def polish(here: Point, progress: Progress) -> Point:
         ):
             break
         there = function.at(trial)
-        if not (math.isfinite(there.gradient.sum()) and newton_step(there, bounds).decrement < decrement):
+        if not (there.is_finite and newton_step(there, bounds).decrement < decrement):
             break
         here = there
     return here

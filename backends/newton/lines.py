@@ -27,7 +27,7 @@ def descend(function: Function, start: Array, progress: Progress, direction: Dir
     bounds = progress.bounds
     here, gained = progress.begin(function.at(start)), math.inf
     second_order = direction in (newton_direction, gauss_newton_direction)
-    while math.isfinite(here.gradient.sum()):
+    while here.is_finite:
         if second_order or progress.may_be_done(here, gained):
             here = function.sharpen(here)
             if progress.is_done(here):

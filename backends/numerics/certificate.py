@@ -56,7 +56,7 @@ class Certificate:
                 self.gap += float(abs(products.sum()) if cone is Cone.NEGATIVE_SEMIDEFINITE else np.abs(products).sum())
                 self.seeds[argument] = self.seeds[argument] + constant(y) if argument in self.seeds else constant(y)
         self.node = flat_gradient(self.seeds, form.layout.variables, self._subgradient if slopes else None)
-        self.gradient = self.at(self.node)
+        self.gradient = self.reduced = self.at(self.node)  # `optimality` clears the latter of what is only rounding.
 
     def _subgradient(self, node: Node, cotangent: Node) -> Node | None:
         """With p = prox(z + t y), the slope (z + t y − p) / t is exact at p, and what it misses at z joins the gap."""
@@ -82,6 +82,7 @@ class Certificate:
         sizes = typical_sizes(self.form.layout.unpack(self.x))
         forward = set(walk(self.seeds, enter=varies))
         terms = self.at(magnitude(self.node, forward))
+        self.reduced = np.where(np.abs(self.gradient) > enough * 1e-3 * terms, self.gradient, 0)
         scale = float(self.at(magnitude(self.form.objective)))
         if (figure := self._figure(terms, scale)) > enough:
             for node, seed in self.seeds.items():

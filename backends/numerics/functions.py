@@ -25,12 +25,13 @@ LARGEST_DENSE = 2000  # Unknowns. Beyond, a matrix that is not sparse is known b
 class Point:
     """`size` is the sum of the sizes of the cost's terms. `memo` keeps what has been found out about the point."""
 
-    __slots__ = ("_model", "cost", "function", "gradient", "kept", "memo", "size", "x")
+    __slots__ = ("_model", "cost", "function", "gradient", "is_finite", "kept", "memo", "size", "x")
 
     def __init__(
         self, function: Function, x: Array, cost: float, size: float, gradient: Array, kept: Any = None
     ) -> None:
         self.function, self.x, self.cost, self.size, self.gradient, self.kept = function, x, cost, size, gradient, kept
+        self.is_finite = math.isfinite(cost + np.add.reduce(gradient))
         self._model = kept if isinstance(kept, Quadratic) else None
         self.memo: dict[str, Any] = {}
 
@@ -47,12 +48,13 @@ class Function:
     work: Workspace
     cheap: bool
     last: Point | None = None
-    _current: Array | None = None
+    _current: bytes | None = None
 
     def cost(self, x: Array) -> float:
         """Infinite outside the domain."""
-        self.work.x[: len(x)] = self._current = x
-        self.outputs = self.work.run()
+        if (key := x.tobytes()) != self._current:
+            self.work.x[: len(x)], self._current = x, key
+            self.outputs = self.work.run()
         cost = float(self.outputs[0])
         return cost if math.isfinite(cost) else math.inf
 
@@ -60,9 +62,8 @@ class Function:
         return self.cost(x) < math.inf
 
     def at(self, x: Array) -> Point:
-        if self.last is None or not _same(self.last.x, x):
-            if not _same(self._current, x):
-                self.cost(x)
+        if self.last is None or (self.last.x is not x and self.last.x.tobytes() != x.tobytes()):
+            self.cost(x)
             self.last = self._point(x)
         return self.last
 
@@ -83,10 +84,6 @@ class Function:
     def sharpen(self, point: Point) -> Point:
         """The point with a more exact model, if its own is not good enough to finish with."""
         return point
-
-
-def _same(a: Array | None, b: Array) -> bool:
-    return a is b or (a is not None and a.tobytes() == b.tobytes())
 
 
 def storage_for(roots: Sequence[Node], n: int, values: Values) -> str:

@@ -1,0 +1,118 @@
+"""For a problem without an answer: which of its limits conflict, or along which direction it runs away."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from plainopt.backends import driver
+from plainopt.backends.highs import diagnosis
+from plainopt.backends.highs.program import linear_program
+from plainopt.backends.numerics.job import Job, Options, Status
+from plainopt.dsl.core.arithmetic import NOTHING
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node
+from plainopt.dsl.core.values import Facts
+from plainopt.dsl.model.problem import Problem
+from plainopt.dsl.structure.classify import Structure
+
+MOST_SECONDS = 60.0
+
+
+class Limit(NamedTuple):
+    """One entry, by its flat position, of a constraint or of a variable's bound; or all the entries, if that is None."""
+
+    id: int
+    entry: int | None
+    relation: str = ""  # For a variable: >=, <= or psd.
+    value: float | None = None
+
+
+class Conflict(NamedTuple):
+    """`loosening` is what to add to the right side of a constraint, or to a bound."""
+
+    limits: list[Limit]
+    loosening: dict[Limit, float]
+    irreducible: bool = True
+
+
+def _clock(job: Job) -> diagnosis.Clock:
+    end = time.perf_counter() + min(job.seconds_left, MOST_SECONDS)
+    return lambda: max(end - time.perf_counter(), 0)
+
+
+def _feasibility(job: Job, limits: list[Limit], seconds: float) -> Job:
+    """The problem of meeting just these."""
+    problem, kept = job.structure.problem, {(limit.id, limit.relation) for limit in limits}
+    variables = [
+        variable._replace(
+            lower=variable.lower if (variable.id, ">=") in kept else None,
+            upper=variable.upper if (variable.id, "<=") in kept else None,
+            semidefinite=(variable.id, "psd") in kept,
+        )
+        for variable in problem.variables
+    ]
+    part = Problem(variables, NOTHING, False, [c for c in problem.constraints if (c.id, "") in kept])
+    return Job(Structure(part, Facts(job.values)), job.values, Options(time_limit=seconds))
+
+
+def conflict(job: Job) -> Conflict:
+    """Entry by entry where the conflict is linear. Otherwise whole constraints are named."""
+    problem, clock, sure = job.structure.problem, _clock(job), True
+    limits = [
+        Limit(variable.id, None, relation)
+        for variable in problem.variables
+        for relation, given in ((">=", variable.lower), ("<=", variable.upper), ("psd", variable.semidefinite))
+        if given
+    ] + [Limit(constraint.id, None) for constraint in problem.constraints]
+
+    def conflicts(some: list[Limit]) -> bool:
+        nonlocal sure
+        part = _feasibility(job, some, clock())
+        choice = driver.choose(part.structure, part.options)
+        status = driver.solve(part, choice).verdict.status if choice.backends and clock() else Status.LIMIT
+        sure &= status not in (Status.LIMIT, Status.FAILED)
+        return status is Status.INFEASIBLE
+
+    whole = _feasibility(job, limits, clock())
+    if job.structure.kind != "lp" and not conflicts(limits):  # Then it is the objective's domain that excludes them.
+        return Conflict([], {})
+    part = whole
+    if whole.structure.kind != "lp":
+        limits = diagnosis.irreducible(limits, conflicts, chunk=max(len(limits) // 2, 1))
+        if (part := _feasibility(job, limits, clock())).structure.kind != "lp":
+            return Conflict(limits, {}, sure)
+    program, form = linear_program(part), part.structure.form
+    edges = np.cumsum([0, *(condition.argument.size for condition in form.conditions)])
+    m, n = len(program.most), len(program.costs)
+
+    def named(k: int) -> tuple[Limit, complex]:
+        """The limit, and what a unit more of it is in the terms in which it was written."""
+        if k < m:
+            condition = form.conditions[at := int(np.searchsorted(edges, k, "right")) - 1]
+            return Limit(condition.id, k - int(edges[at])), -condition.factor
+        upper, j = divmod(k - m, n)
+        c = next(c for c in form.coordinates if j < form.layout.stretch(c.node).stop)
+        id, entry, weight = c.variable.id, j - form.layout.offsets[c.node], 1.0
+        if c.index is not None:
+            entry = int(np.argmax(c.index == entry))
+            weight = float(c.weights.flat[entry])
+        return Limit(
+            id, entry, "<=" if upper else ">=", float((program.upper if upper else program.lower)[j] * weight)
+        ), weight
+
+    found, sure = diagnosis.conflict(program, int(edges[-1]), clock)
+    changes = diagnosis.loosening(program, int(edges[-1]), _clock(job)) if part is whole else {}
+    loosening = {limit: (change * factor).real for k, change in changes.items() for limit, factor in [named(k)]}
+    return Conflict([named(k)[0] for k in found], loosening, sure)
+
+
+def ray(job: Job) -> dict[Node, Array] | None:
+    """By variable, scaled so that its largest entry is 1."""
+    form = job.structure.form
+    if job.structure.kind != "lp" or (direction := diagnosis.ray(job.shared(linear_program), _clock(job))) is None:
+        return None
+    direction = direction[: form.layout.size]
+    return form.variables(direction / np.abs(direction).max(), job.values)
