@@ -130,7 +130,8 @@ def _add_conflict(result: Result, plan: Plan, job: Job) -> None:
 def _show(plan: Plan, at: Values, reshow: Reshow, result: Result) -> dict[str, Node]:
     """A shown value that cannot be computed costs a warning, never the solution."""
     shown: Mapping[str, Expr | None] = plan.source.shown
-    nodes, rewrite = {}, Rewriter(stable)
+    nodes: dict[str, Node] = {}
+    rewrite = Rewriter(stable)
     for name, x in plan.source.shown.items():
         try:
             if x is None and shown is plan.source.shown:

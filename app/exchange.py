@@ -120,7 +120,9 @@ def export(plan: Plan, job: Job, path: Path) -> None:
             f"Only linear models can be exported, and this one's class is {structure.kind}.", "Keep it as .opt."
         )
     program, sign = linear_program(job), -1 if structure.problem.maximize else 1
-    columns, rows, turned = [], [], np.zeros(len(program.most), bool)
+    columns: list[str] = []
+    rows: list[str] = []
+    turned = np.zeros(len(program.most), bool)
     for c in structure.form.coordinates:
         own = c.node is c.variable.node
         columns += (

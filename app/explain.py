@@ -55,7 +55,7 @@ class Explanation:
             f"Class    {self.kind}: {self.because}",
             f"Form     {self.form}{', relaxed' * self.relaxed}",
             f"Size     {self.unknowns:,} unknowns, {self.constraints:,} constraints",
-            f"Convex   {'yes, so the answer is a global optimum' if self.convex else 'not provably, so the answer is a local optimum'}",
+            f"Convex   {'yes: the optimum is global' if self.convex else 'not provably: the optimum is local'}",
             f"Engine   {self.backend} ({self.method})",
             "",
         ]

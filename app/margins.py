@@ -1,4 +1,4 @@
-"""What a change to the model would do, under the user's names: duals and, for an LP, slack, reduced costs and ranges."""
+"""What a change to the model would do, by name: duals and, for an LP, slack, reduced costs and ranges."""
 
 from __future__ import annotations
 

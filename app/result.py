@@ -126,7 +126,8 @@ class Result:
     @property
     def statistics(self) -> dict[str, Any] | None:
         """A fit's `dof`, `sigma`, `r2`, `aic`, `bic`, and 95% `intervals`."""
-        return self.error_bars and self.error_bars.summary | {"intervals": _python(self.error_bars.intervals)}
+        bars = self.error_bars
+        return bars.summary | {"intervals": _python(bars.intervals)} if bars else None
 
     @property
     def history(self) -> list[dict[str, Any]] | None:

@@ -65,13 +65,10 @@ def check(job: Job, candidate: Candidate) -> Verdict:
     if not (violation <= tolerance and math.isfinite(objective)):
         if status is Status.LIMIT:
             return verdict
-        flaw = (
-            Reason(culprit, f"is violated by {violation:.1e} of its size")
-            if violation > tolerance
-            else Reason(OBJECTIVE, "is not finite")
-        )
+        text = f"is violated by {violation:.1e} of its size" if violation > tolerance else "is not finite"
         return verdict._replace(
-            status=Status.FAILED, warnings=(flaw._replace(text=f"{flaw.text} at the best point found"),)
+            status=Status.FAILED,
+            warnings=(Reason(culprit if violation > tolerance else OBJECTIVE, f"{text} at the best point found"),),
         )
     verdict, flaw = _with_optimality(job, candidate, verdict)
     figure = verdict.optimality or 0
@@ -115,11 +112,11 @@ def _violation(job: Job, x: Array, variables: dict[Node, Array]) -> tuple[float,
 
 def excess_of(difference: Array, relation: str) -> Array:
     if relation == "==":
-        return np.abs(difference)
+        return np.asarray(np.abs(difference))
     signed = difference if relation in ("<=", "<<") else -difference
     if relation in (">>", "<<") and signed.size and np.isfinite(signed).all():
         signed = np.linalg.eigvalsh(signed)[..., -1]
-    return np.maximum(signed.real, 0)
+    return np.asarray(np.maximum(signed.real, 0))
 
 
 def _share(excess: Array, relation: str, at: Values, size: Node) -> float:

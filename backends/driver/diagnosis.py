@@ -22,7 +22,7 @@ MOST_SECONDS = 60.0
 
 
 class Limit(NamedTuple):
-    """One entry, by its flat position, of a constraint or of a variable's bound; or all the entries, if that is None."""
+    """One entry, by its flat position, of a constraint or of a variable's bound; None stands for all."""
 
     id: int
     entry: int | None

@@ -37,7 +37,7 @@ class Summary(NamedTuple):
 
 
 def observations(structure: Structure, errors: str) -> int:
-    """How many data the model is fitted to; 0 if it is no fit. A sum of logarithms over data is taken for a likelihood."""
+    """How many data the model is fitted to, or 0. A sum of logarithms over data is taken for a likelihood."""
     if structure.constrained or structure.kinks or structure.integers:
         return 0
     if structure.is_fit:  # Squares beside a robust loss have no common scale of noise.
@@ -175,14 +175,14 @@ class Uncertainty:
         held, free = {}, {}
         for c, slopes in zip(self.form.coordinates, self._variables):
             matrix = slopes.dense()
-            held[c.variable.id] = matrix[:, self.held].any(axis=1)
+            held[c.variable.id] = np.asarray(matrix[:, self.held].any(axis=1))
             free[c.variable.id] = (
                 ~(self._determined(matrix.real) & self._determined(matrix.imag)) & ~held[c.variable.id]
             )
         return held, free
 
     def covariance(self) -> Array:
-        """Of the variables' entries in their order; a complex variable gives its real parts, then its imaginary ones."""
+        """Of the variables' entries in order; a complex one gives its real parts, then its imaginary ones."""
         blocks = [slopes.dense() for slopes in self._variables]
         matrix = np.vstack([part for b in blocks for part in ((b.real, b.imag) if b.dtype.kind == "c" else (b,))])
         root = np.where(self._determined(matrix)[:, None], matrix @ self._roots[0], np.nan)

@@ -69,7 +69,7 @@ def _farkas(program: LinearProgram, clock: Clock) -> Array | None:
 
 
 def conflict(program: LinearProgram, own: int, clock: Clock) -> tuple[list[int], bool]:
-    """Limits that cannot hold together, and whether none of them is spare. Rows from `own` on define atoms, and stay."""
+    """Limits that cannot hold together, and whether none is spare. Rows from `own` on define atoms, and stay."""
     m, n = len(program.most), len(program.costs)
     whole, matrix, sure = program._replace(costs=np.zeros(n)), _matrix(program), True
 

@@ -15,6 +15,7 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.epigraph import Epigraph
 from plainopt.dsl.structure.form import Cone
 
+PRIMAL_SIMPLEX = 4
 # Left to itself, HiGHS drops coefficients under 1e-9 and takes 1e20 for infinity.
 SETTINGS = {
     "output_flag": False,
@@ -51,14 +52,14 @@ def epigraph(structure: Structure) -> Epigraph:
 def linear_program(job: Job) -> LinearProgram:
     """A row for each entry of each condition, in their order."""
     form = job.structure.built(epigraph).form
-    (costs, offset), *maps = Jacobians(form.layout, job.values).affine(
+    (slopes, offset), *maps = Jacobians(form.layout, job.values).affine(
         [form.objective, *(c.argument for c in form.conditions)]
     )
     most = -np.concatenate([np.zeros(0), *(constant for _, constant in maps)])
     equal = np.repeat([c.cone is Cone.ZERO for c in form.conditions], [c.argument.size for c in form.conditions])
     matrix = Matrix.stack([matrix for matrix, _ in maps], form.layout.size).compressed()
     bounds = form.bounds(job.values)
-    costs = costs.transposed_times(np.ones(1))
+    costs = slopes.transposed_times(np.ones(1))
     return LinearProgram(
         costs, *bounds, form.integers(), *matrix, np.where(equal, most, -np.inf), most, float(offset[0])
     )
@@ -128,6 +129,11 @@ class Solver:
 
             highs.cbMipInterrupt.subscribe(report)
         highs.run()
+        if highs.getModelStatus().name in ("kUnknown", "kSolveError", "kNotset"):
+            # On an ill-conditioned program the dual simplex may fail to confirm a proof that the primal one finds.
+            highs.clearSolver()
+            highs.setOptionValue("simplex_strategy", PRIMAL_SIMPLEX)
+            highs.run()
         return str(highs.getModelStatus().name[1:])
 
     def point(self) -> Array | None:

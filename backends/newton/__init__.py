@@ -9,14 +9,14 @@ import numpy as np
 
 from plainopt.backends.newton import lines
 from plainopt.backends.newton.damped import INITIAL_DAMPING, levenberg_marquardt
-from plainopt.backends.newton.lagrangian import Lagrangian
+from plainopt.backends.newton.lagrangian import FIRST_PENALTIES, Lagrangian
 from plainopt.backends.newton.linear import refined
-from plainopt.backends.newton.progress import OUT_OF_BUDGET, RUNS_AWAY, Progress, Stop
+from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.newton.stochastic import minibatch, stochastic
 from plainopt.backends.numerics.fits import FitFunction, objective_function
-from plainopt.backends.numerics.functions import Function, Point, SmoothFunction, smooth_function
+from plainopt.backends.numerics.functions import Function, Point, SmoothFunction
 from plainopt.backends.numerics.job import Candidate, Job, Options, Status
-from plainopt.backends.numerics.optimality import NO_MINIMUM, Bounds, job_bounds, way_down
+from plainopt.backends.numerics.optimality import Bounds, job_bounds, way_down
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
@@ -67,32 +67,35 @@ class Newton:
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, name)
             return
-        x = start()
-        candidate = Candidate(Status.LOCALLY_OPTIMAL if structure.nonconvex else Status.OPTIMAL, name)
-        outer = Lagrangian(job, x) if name.startswith("augmented") else None
-        run = _Run(
-            job,
-            outer.function if outer else job.shared(objective_function),
-            outer.bounds if outer else job.shared(job_bounds),
-        )
-        try:
-            point = outer.solve(run.progress, run.minimise) if outer else run.finish(candidate, x)
-        except KeyboardInterrupt:
-            point = run.progress.best or run.function.at(outer.start if outer else x)
-            candidate.status, candidate.stopped = Status.LIMIT, True
-        except Stop as stop:
-            point, candidate.status = stop.point, Status.LIMIT if stop.cause == OUT_OF_BUDGET else Status.FAILED
-            if stop.cause != OUT_OF_BUDGET:
-                too_long = "is no longer finite after a step of the given length; try a shorter `step`"
-                candidate.warnings.append(NO_MINIMUM if stop.cause == RUNS_AWAY else Reason(OBJECTIVE, too_long))
-        n, multipliers = len(x), outer.multipliers() if outer else {}
-        candidate.x = point.x if len(point.x) == n else point.x[:n]
-        candidate.iterations, candidate.history = run.progress.iterations, run.progress.history
-        if outer:
-            candidate.slopes = outer.plan.epigraph.slopes(multipliers, job.values)
-            multipliers = {k: y for k, y in multipliers.items() if k < len(structure.form.conditions)}
-        candidate.multipliers = multipliers | job.box.multipliers(candidate.x, point.gradient[:n])
-        yield candidate
+        for penalty in FIRST_PENALTIES if name.startswith("augmented") else [None]:
+            yield _candidate(job, name, start(), penalty)
+
+
+def _candidate(job: Job, name: str, x: Array, penalty: float | None) -> Candidate:
+    structure = job.structure
+    candidate = Candidate(Status.LOCALLY_OPTIMAL if structure.nonconvex else Status.OPTIMAL, name)
+    outer = None if penalty is None else Lagrangian(job, x, penalty)
+    run = (
+        _Run(job, outer.function, outer.bounds)
+        if outer
+        else _Run(job, job.shared(objective_function), job.shared(job_bounds))
+    )
+    try:
+        point = outer.solve(run.progress, run.minimise) if outer else run.finish(candidate, x)
+    except KeyboardInterrupt:
+        point = run.progress.best or run.function.at(outer.start if outer else x)
+        candidate.status, candidate.stopped = Status.LIMIT, True
+    except Stop as stop:
+        point, candidate.status = stop.point, Status.FAILED if stop.reason else Status.LIMIT
+        candidate.warnings += [stop.reason] if stop.reason else []
+    n, multipliers = len(x), outer.multipliers() if outer else {}
+    candidate.x = point.x if len(point.x) == n else point.x[:n]
+    candidate.iterations, candidate.history = run.progress.iterations, run.progress.history
+    if outer:
+        candidate.slopes = outer.plan.epigraph.slopes(multipliers, job.values)
+        multipliers = {k: y for k, y in multipliers.items() if k < len(structure.form.conditions)}
+    candidate.multipliers = multipliers | job.box.multipliers(candidate.x, point.gradient[:n])
+    return candidate
 
 
 def _inner_method(options: Options, *, fit: bool) -> str:
@@ -134,7 +137,7 @@ class _Run:
 
     @property
     def smooth(self) -> SmoothFunction:
-        return self.job.shared(smooth_function) if isinstance(self.function, FitFunction) else self.function
+        return self.function.smooth if isinstance(self.function, FitFunction) else self.function
 
     def _stationary(self, start: Array, *, first: bool) -> Point:
         function, progress, options = self.function, self.progress, self.job.options

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from plainopt.backends.newton.progress import OUT_OF_BUDGET, Progress, Stop
+from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.numerics.functions import Function, Point, SmoothFunction
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.optimality import Bounds
@@ -27,7 +27,9 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.epigraph import Epigraph
 from plainopt.dsl.structure.form import Cone
 
-FIRST_PENALTY, GROWTH, LARGEST_PENALTY = 10.0, 10.0, 1e13
+# A weak penalty lets the objective lead the way. Where that ends outside the constraints, a strong one is tried.
+FIRST_PENALTIES = (10.0, 1e4)
+GROWTH, LARGEST_PENALTY = 10.0, 1e13
 ENOUGH_FALL = 0.03
 MOST_ROUNDS = 60
 
@@ -53,7 +55,8 @@ class Augmented:
 
 
 class Lagrangian:
-    def __init__(self, job: Job, start: Array) -> None:
+    def __init__(self, job: Job, start: Array, penalty: float) -> None:
+        self.penalty = penalty
         self.job, self.plan = job, job.structure.built(Augmented)
         self.function = SmoothFunction(self.plan.smooth, job.values)
         x, extra = self.plan.epigraph.forward(start, job.values), self.function.n - len(start)
@@ -78,7 +81,7 @@ class Lagrangian:
     def solve(self, progress: Progress, minimise: Callable[[Function, Array], Point]) -> Point:
         plan, (objective, rows) = self.plan, self.scales
         measures = plan.measures.bind(self.job.values)
-        x, penalty, before = self.start, FIRST_PENALTY, np.inf
+        x, penalty, before = self.start, self.penalty, np.inf
         for _ in range(MOST_ROUNDS):
             rho = penalty * objective / rows**2
             self.function.configure(np.r_[self.y / rho, rho])
@@ -87,7 +90,7 @@ class Lagrangian:
                 point = minimise(self.function, x)
             except Stop as stop:
                 # The penalty may be too weak to hold an objective that falls fast outside the constraints.
-                if stop.cause == OUT_OF_BUDGET or penalty > 1e6:
+                if stop.reason is None or penalty > 1e6:
                     raise
                 penalty *= GROWTH**2
                 continue

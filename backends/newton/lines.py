@@ -13,6 +13,7 @@ from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.numerics.functions import Function, Point
 from plainopt.backends.numerics.optimality import ROUNDING, Bounds, newton_step, spread, within
 from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
 Direction = Callable[[Point, Bounds], Array]
 StepRule = Callable[[Point, Array, Bounds], float]
@@ -20,7 +21,7 @@ StepRule = Callable[[Point, Array, Bounds], float]
 ARMIJO_SHARE, BACKTRACK = 0.25, 0.5  # A step must gain this share of what the slope promises, or it is cut to that.
 WOLFE_GAIN, WOLFE_SLOPE = 1e-4, 0.9
 MEMORY = 10
-DIVERGES = "diverges"
+DIVERGES = Reason(OBJECTIVE, "is no longer finite after a step of the given length; try a shorter `step`")
 
 
 def descend(function: Function, start: Array, progress: Progress, direction: Direction, rule: StepRule) -> Point:
@@ -88,7 +89,7 @@ def armijo(point: Point, direction: Array, bounds: Bounds) -> float:
 
 
 def exact(point: Point, direction: Array, bounds: Bounds) -> float:
-    """The first minimum along the line: where its slope is 0, which can be found to more digits than its least value."""
+    """The first minimum along the line: where its slope is 0, which has more digits than where it is least."""
     from scipy.optimize import brentq
 
     def slope(t: float) -> float:
@@ -110,7 +111,7 @@ def exact(point: Point, direction: Array, bounds: Bounds) -> float:
 
 
 def wolfe(point: Point, direction: Array, bounds: Bounds) -> float:
-    """A step that gains enough, and after which the slope has flattened, so that the pair teaches L-BFGS a curvature."""
+    """A step that gains enough, and after which the slope has flattened, so that L-BFGS learns a curvature."""
     function, slope = point.function, float(point.gradient @ direction)
     low, high, t = 0.0, math.inf, 1.0
     while -t * slope > ROUNDING * point.size and t < 1e100:

@@ -8,8 +8,9 @@ import numpy as np
 
 from plainopt.backends.numerics.functions import Function, Point
 from plainopt.backends.numerics.job import Iterate, Job
-from plainopt.backends.numerics.optimality import Bounds, optimality, runs_away
+from plainopt.backends.numerics.optimality import NO_MINIMUM, Bounds, optimality, runs_away
 from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import Reason
 
 FAST = 0.1  # While each step promises less than this share of the last, more digits are worth another.
 PATIENCE = 300  # Steps that a cheap problem may crawl on for, once it is within the tolerance.
@@ -18,14 +19,11 @@ GROWING = 8  # After this many steps outwards in a row, see whether the cost eve
 
 
 class Stop(Exception):
-    """The method cannot go on: it has no time or iterations left, or there is no minimum to find."""
+    """The method cannot go on: for this reason or, with none, because it has no time or iterations left."""
 
-    def __init__(self, point: Point, cause: str) -> None:
-        super().__init__(cause)
-        self.point, self.cause = point, cause
-
-
-OUT_OF_BUDGET, RUNS_AWAY = "budget", "runs away"
+    def __init__(self, point: Point, reason: Reason | None = None) -> None:
+        super().__init__(reason)
+        self.point, self.reason = point, reason
 
 
 class Progress:
@@ -73,7 +71,7 @@ class Progress:
     def allow(self, point: Point) -> None:
         """Raises `Stop` unless there is time for another step."""
         if self.iterations >= self.most or time.perf_counter() > self.deadline:
-            raise Stop(self.best or point, OUT_OF_BUDGET)
+            raise Stop(self.best or point)
 
     def advance(self, old: Point, new: Point, promised: float, step: float | None = None) -> Point:
         """Counts a step. `step` is the multiple of the direction, where the method has one; else the length is kept."""
@@ -94,7 +92,7 @@ class Progress:
         self._outwards = self._outwards + 1 if length >= 0.8 * self._length and step @ new.x > 0 else 0
         self._length = length
         if self._outwards % GROWING == GROWING - 1 and runs_away(new, self.bounds, step):
-            raise Stop(new, RUNS_AWAY)
+            raise Stop(new, NO_MINIMUM)
 
     def _snapped(self, point: Point) -> Point:
         """No relative test can pass on the way to 0, only at it."""

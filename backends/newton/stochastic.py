@@ -34,7 +34,7 @@ def minibatch(structure: Structure, size: int | None) -> tuple[int, Node, list[T
 def stochastic(
     structure: Structure, function: SmoothFunction, start: Array, progress: Progress, options: Options
 ) -> Point:
-    """An iteration is one pass over the rows, in a new seeded order. A step that is not given shrinks to 0 by the end."""
+    """An iteration is one pass over the rows, in a new seeded order. A step that is not given shrinks to 0."""
     found = minibatch(structure, options.batch_size)
     assert found
     height, index, terms = found

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from plainopt.backends.numerics.quadratics import EPSILON
 from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.calculus.derivatives import flat_gradient, magnitude
-from plainopt.dsl.core.arithmetic import ONE
+from plainopt.dsl.core.arithmetic import ONE, Power
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import CONCAVE, Node, constant, varies, walk
 from plainopt.dsl.core.values import Values
-from plainopt.dsl.structure.form import Cone, Form
+from plainopt.dsl.structure.form import Cone, Form, terms_of
 
 # An entry that should be 0 is judged against this share of its neighbours' size: a ratio of two zeros says nothing.
 NEIGHBOURS = 1e-3
@@ -108,5 +109,10 @@ def share_above_zero(form: Form, values: Values, x: Array) -> float:
     at = form.layout.at(values, x)
     if not (value := float(at(form.objective))):
         return 0.0
-    size = float(at(magnitude(form.objective, deep=True, sizes=typical_sizes(form.layout.unpack(x)))))
-    return float(ratio(value, DEPTH * size)) if np.isfinite(size) else np.inf
+    sizes = typical_sizes(form.layout.unpack(x))
+    size = DEPTH * float(at(magnitude(form.objective, deep=True, sizes=sizes)))
+    for weight, node in terms_of(form.objective):
+        # A higher power has no slope near 0 to pass a magnitude on. It is as small as a square of rounding, or not.
+        if isinstance(node.op, Power) and node.op.exponent > 2:
+            size += EPSILON * float(at(weight * node.op(magnitude(node.children[0], sizes=sizes))).sum())
+    return float(ratio(value, size)) if np.isfinite(size) else np.inf

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plainopt.backends.numerics.functions import Function, Point, SmoothFunction, smooth_function, storage_for
+from plainopt.backends.numerics.functions import Function, Point, SmoothFunction, storage_for
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root
 from plainopt.dsl.calculus.fit import Fit
 from plainopt.dsl.calculus.layout import Jacobians
-from plainopt.dsl.calculus.smooth import SMALL
+from plainopt.dsl.calculus.smooth import SMALL, Smooth
 from plainopt.dsl.core.matrix import Array, Matrix
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.classify import Structure
@@ -84,7 +84,8 @@ class FitFunction(Function):
         for gram, mapping in zip(summed[::2], summed[1::2]):
             part = mapping.T.dot(gram).dot(mapping)
             bordered = part if bordered is None else bordered + part
-        matrix, gradient = (0, 0) if bordered is None else (bordered[:n, :n], bordered[n, :n])
+        matrix: Any = 0 if bordered is None else bordered[:n, :n]
+        gradient: Any = 0 if bordered is None else bordered[n, :n]
         for jacobian, residual in self._matrices(listed) if listed else ():
             gradient = gradient + jacobian.transposed_times(residual)
             matrix = matrix + jacobian.gram() if self._constant is None else matrix
@@ -96,13 +97,13 @@ class FitFunction(Function):
 
     def _root(self, summed: Sequence[Array], listed: Sequence[Listed]) -> Quadratic:
         n = self.n
-        stacked = np.vstack([np.zeros((n + 1, n + 1)), *(a @ b for a, b in zip(summed[::2], summed[1::2]))])
+        stacked: Any = np.vstack([np.zeros((n + 1, n + 1)), *(a @ b for a, b in zip(summed[::2], summed[1::2]))])
         for jacobian, residual in self._matrices(listed):
             for rows in jacobian.blocks():
                 stacked = np.linalg.qr(np.vstack([np.c_[jacobian.dense(rows), residual[rows]], stacked]), "r")
         if not math.isfinite(stacked.sum()):
             return Dense(np.full(n, np.nan), np.eye(n))
-        triangle = np.linalg.qr(stacked[np.argsort(-np.abs(stacked).max(axis=1))], "r")
+        triangle: Any = np.linalg.qr(stacked[np.argsort(-np.abs(stacked).max(axis=1))], "r")
         return Root(triangle[:n, :n], triangle[:n, n], self.fit.count)
 
     def _products(self, listed: Sequence[Listed]) -> Quadratic:
@@ -147,12 +148,12 @@ class FitFunction(Function):
         self.work.x[-1] = NEWTON_FLOOR if near else 1
 
     def is_finite(self, x: Array) -> bool:
-        """Of a very long fit, the sample's word is taken. The other rows have their say when they are first computed."""
+        """A very long fit takes its sample's word. The other rows have their say when they are first computed."""
         return self.sample.is_finite(x) if self.sample else super().is_finite(x)
 
     @cached_property
     def sample(self) -> FitFunction | None:
-        return self.fit.sample and FitFunction(self.fit.sample, self.values)
+        return FitFunction(self.fit.sample, self.values) if self.fit.sample else None
 
     @cached_property
     def smooth(self) -> SmoothFunction:
@@ -164,9 +165,8 @@ class FitFunction(Function):
             # On many rows the Hessian is a mean: if a sample's has most of Gauss-Newton's curvature, so has the whole.
             there = sample.at(point.x)
             exact, approximate = sample.curvature(there), there.model
-            if isinstance(exact, Dense) and isinstance(approximate, Dense):
-                if not Dense(point.gradient, exact.matrix - 0.25 * approximate.matrix).flat_directions():
-                    return model
+            if not Dense(point.gradient, exact.assembled() - 0.25 * approximate.assembled()).flat_directions():
+                return model
         if isinstance(model, Dense) and self.fit.remainder is not None:
             work = self.fit.remainder.bind(self.values)
             work.x[: self.n] = point.x
@@ -185,11 +185,11 @@ def _stretched(leaf: Matrix, height: int) -> Matrix:
     return leaf if leaf.height == height else leaf.take(np.zeros(height, np.intp))
 
 
-def fit_plan(structure: Structure) -> Fit:
-    return Fit(structure.terms, structure.form.layout.variables)
+def _compiled(structure: Structure) -> Fit | Smooth:
+    form = structure.form
+    return Fit(structure.terms, form.layout.variables) if structure.is_fit else Smooth(form.objective, form.layout)
 
 
 def objective_function(job: Job) -> FitFunction | SmoothFunction:
-    if job.structure.is_fit:
-        return FitFunction(job.structure.built(fit_plan), job.values)
-    return job.shared(smooth_function)
+    compiled = job.structure.built(_compiled)
+    return FitFunction(compiled, job.values) if isinstance(compiled, Fit) else SmoothFunction(compiled, job.values)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Smooth, hessian_entries
@@ -17,7 +16,6 @@ from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.program import Workspace
 from plainopt.dsl.core.tree import Node
 from plainopt.dsl.core.values import Values
-from plainopt.dsl.structure.classify import Structure
 
 LARGEST_DENSE = 2000  # Unknowns. Beyond, a matrix that is not sparse is known by its products only.
 
@@ -108,7 +106,7 @@ class SmoothFunction(Function):
 
     @cached_property
     def _second(self) -> Workspace | None:
-        return self.smooth.second and self.smooth.second.bind(self.values)
+        return self.smooth.second.bind(self.values) if self.smooth.second else None
 
     @cached_property
     def _product(self) -> Workspace:
@@ -130,7 +128,7 @@ class SmoothFunction(Function):
             second.x[:] = inputs
             hessian, slopes = second.run()
             return Dense(point.gradient, _finite(slopes.T @ hessian @ slopes))
-        matrix = self.smooth.hessian(self._jacobians, self.smooth.layout.at(self.values, inputs))
+        matrix: Any = self.smooth.hessian(self._jacobians, self.smooth.layout.at(self.values, inputs))
         if is_sparse(matrix):
             from plainopt.backends.numerics.sparse import Assembled
 
@@ -154,11 +152,3 @@ class SmoothFunction(Function):
 def _finite(matrix: Array) -> Array:
     """At the edge of a domain a second derivative may be infinite. The step rule then does without it."""
     return matrix if math.isfinite(matrix.sum()) else np.where(np.isfinite(matrix), matrix, 0)
-
-
-def smooth_plan(structure: Structure) -> Smooth:
-    return Smooth(structure.form.objective, structure.form.layout)
-
-
-def smooth_function(job: Job) -> SmoothFunction:
-    return SmoothFunction(job.structure.built(smooth_plan), job.values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -112,7 +112,9 @@ class Candidate:
 
 class Backend(Protocol):
     name: str
-    methods: tuple[str, ...]
+
+    @property
+    def methods(self) -> Sequence[str]: ...
 
     def declines(self, structure: Structure, options: Options) -> Reason | None:
         """Why it cannot take the problem."""

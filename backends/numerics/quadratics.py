@@ -116,6 +116,9 @@ class Dense(Quadratic):
             (self.gradient + self.matrix @ moved)[free], self.matrix[np.ix_(free, free)], definite=self.definite
         )
 
+    def assembled(self) -> Array:
+        return self.matrix
+
     def _damped(self, damping: Array) -> Array:
         damped = self.matrix.copy()
         damped.reshape(-1)[:: len(damped) + 1] += damping
@@ -231,7 +234,7 @@ class Products(Quadratic):
     def diagonal(self) -> Array:  # type: ignore[override]
         """A typical entry, from the curvature along the gradient."""
         g = self.gradient
-        return np.full(len(g), abs(g @ self.times(g)) / max(g @ g, TINY))
+        return np.full(len(g), abs(float(g @ self.times(g))) / max(float(g @ g), TINY))
 
     def times(self, vector: Array) -> Array:
         return self._times(vector)

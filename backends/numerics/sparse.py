@@ -60,7 +60,7 @@ class Pattern:
 
     @cached_property
     def band(self) -> tuple[Array, Array, Array, int] | None:
-        """If JᵀJ is a narrow band: the pairs of entries that make it, their places in LAPACK's storage, and its width."""
+        """If JᵀJ is a narrow band: the pairs of entries that make it, their places in LAPACK's layout, its width."""
         starts = self.pointers[:-1][self.counts > 0]
         if not len(starts) or self.counts.max() > 2 * WIDEST_BAND:
             return None

@@ -36,7 +36,7 @@ class Dot(RowReduction):
     def shape(self, *children: Node) -> Shape:
         return ()
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         return a @ b
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
@@ -138,11 +138,11 @@ def columns(root: Node) -> list[Node]:
             continue
         arguments = [tables[child] if child in tables else _table(child, node, height) for child in node.children]
         if isinstance(op, Elementwise):
-            table = np.frompyfunc(op, len(arguments), 1)(*arguments)
+            table: Any = np.frompyfunc(op, len(arguments), 1)(*arguments)
         elif isinstance(op, (Reshape, Broadcast)):
             table = type(op)((1, *node.shape[1:])).value(*arguments)
         elif op is LARGEST:
-            table = np.frompyfunc(MAXIMUM, 2, 1).reduce(*arguments, axis=-1)
+            table = np.frompyfunc(MAXIMUM, 2, 1).reduce(arguments[0], axis=-1)
         elif isinstance(op, Norm2):
             table = np.empty((1, *node.shape[1:]), object)
             for index in np.ndindex(table.shape):
@@ -205,7 +205,7 @@ class Leaf(Atom):
     def shape(self, *children: Node) -> Shape:
         return children[0].shape
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return x
 
 
@@ -238,10 +238,10 @@ class Pick(Atom):
     def shape(self, *children: Node) -> Shape:
         return children[1].shape + children[0].shape[1:]
 
-    def value(self, x: Array, index: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array, index: Array) -> Array:
         return x.take(index.astype(np.intp), axis=0)
 
-    def sparse_value(self, x: Sparse, index: Array) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse, index: Array) -> Sparse:
         return x.tocsr()[index.astype(np.intp)]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -156,7 +156,7 @@ class Bilinear(Atom):
 class Multiply(Bilinear, Elementwise):
     name, ufunc = "*", np.multiply
 
-    def sparse_value(self, a: Any, b: Any) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, a: Any, b: Any) -> Sparse:
         return (a.multiply(b) if is_sparse(a) else b.multiply(a)).tocsr() if max(a.ndim, b.ndim) == 2 else None
 
     def partial(self, y: Node, k: int) -> Node:
@@ -169,7 +169,7 @@ class Divide(Elementwise):
     def degree(self, *children: Node) -> int:
         return NONPOLYNOMIAL if children[1].degree else children[0].degree
 
-    def sparse_value(self, a: Any, b: Any) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, a: Any, b: Any) -> Sparse:
         return None if b.shape else a / b.item()
 
     def partial(self, y: Node, k: int) -> Node:
@@ -192,14 +192,14 @@ class Square(Elementwise):
     def degree(self, *children: Node) -> int:
         return min(2 * children[0].degree, NONPOLYNOMIAL)
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return x.power(2)
 
     def partial(self, y: Node, k: int) -> Node:
         return 2 * y.children[0]
 
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
-        return v / (1 + 2 * step)
+        return np.asarray(v / (1 + 2 * step))
 
     def monotonicity_in(self, node: Node, k: int, known: Signs) -> int:
         return known.sign(node.children[0])
@@ -213,7 +213,7 @@ class Power(Elementwise):
     def __init__(self, exponent: float) -> None:
         self.exponent = exponent
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return x**self.exponent
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
@@ -255,8 +255,8 @@ class Power(Elementwise):
 class Part(Elementwise):
     """Linear over the reals only."""
 
-    curvature, ufunc = AFFINE, None
-    function: Callable[[Any], Any]
+    curvature = AFFINE
+    function: Any
 
     def degree(self, *children: Node) -> int:
         return children[0].degree
@@ -264,10 +264,10 @@ class Part(Elementwise):
     def is_complex(self, *children: Node) -> bool:
         return False
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return type(self).function(x)
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return self.value(x)
 
     def forward(self, node: Node, k: int, jacobian: Matrix, value: Evaluate) -> Matrix:
@@ -294,7 +294,7 @@ class Conjugate(Part):
     def is_complex(self, *children: Node) -> bool:
         return True
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return x.conj()
 
     def pulled(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -309,7 +309,7 @@ class Where(Elementwise):
     def degree(self, *children: Node) -> int:
         return NONPOLYNOMIAL if children[0].degree else max(children[1].degree, children[2].degree)
 
-    def value(self, condition: Array, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, condition: Array, a: Array, b: Array) -> Any:
         return np.where(condition == 1, a, np.where(condition == 0, b, np.nan))
 
     def partial(self, y: Node, k: int) -> Node | None:
@@ -333,7 +333,7 @@ class Ratio(Elementwise):
 
     name = "/"
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         return a / b if b.all() else np.where(b == 0, 0, a / b)
 
     def partial(self, y: Node, k: int) -> Node:

@@ -30,7 +30,7 @@ class Compare(Flat):
     def __init__(self, operator: str) -> None:
         self.operator = operator
 
-    def value(self, a: Array, b: Array) -> Array:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Array:
         return np.where(np.isnan(a) | np.isnan(b), np.nan, COMPARISONS[self.operator](a, b))
 
 
@@ -53,7 +53,7 @@ class Logic(Flat):
 class Missing(Flat):
     name, data_only = "missing", True
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return (np.isnan(x) & (np.array(x.real).view(np.int64) & 0xFFF != TEXT_MARK)) * 1.0
 
 
@@ -66,5 +66,5 @@ class Exceeds(Flat):
 
     name, sign, ufunc = "exceeds", NONNEGATIVE, np.greater
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         return (a > b) * 1.0

@@ -101,10 +101,10 @@ class Reshape(Selection):
         x = children[0].children[0] if type(children[0].op) is Reshape else children[0]
         return x if x.shape == self.target else Node(self, (x,), self.target, x.complex, x.degree)
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return x.reshape(self.target)
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return x.reshape(self.target).tocsr() if len(self.target) == 2 else None
 
     def reverse(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -131,10 +131,10 @@ class Transpose(Selection):
         long = [axis for axis in self.order if x.shape[axis] != 1]
         return reshape(x, shape) if long == sorted(long) else Node(self, children, shape, x.complex, x.degree)
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return x.transpose(self.order)
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return x.T
 
     def adjoint(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -153,7 +153,7 @@ class Broadcast(Selection):
     def shape(self, *children: Node) -> Shape:
         return self.target
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return np.broadcast_to(x, self.target)
 
     def reverse(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -169,10 +169,10 @@ class Slice(Selection):
     def shape(self, *children: Node) -> Shape:
         return tuple([len(range(*along)) for along in self.bounds])
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return x[_slices(self.bounds)]
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return x.tocsr()[_slices(self.bounds)]
 
     def sources(self, node: Node) -> Array:
@@ -196,7 +196,7 @@ class Pad(Summation):
     def shape(self, *children: Node) -> Shape:
         return self.target
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         result = np.zeros(self.target, x.dtype)
         result[_slices(self.bounds)] = x
         return result
@@ -222,10 +222,10 @@ class Gather(Selection):
     def shape(self, *children: Node) -> Shape:
         return self.index.shape + children[0].shape[1:]
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return x.take(self.index, axis=0)
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return x.tocsr()[self.index] if self.index.ndim == 1 else None
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
@@ -249,7 +249,7 @@ class SegmentSum(Summation):
     def shape(self, *children: Node) -> Shape:
         return (self.length, *children[0].shape[self.index.ndim :])
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         shape = (self.length, *x.shape[self.index.ndim :])
         return add_up(_rows(self.index, shape).ravel(), x.ravel(), math.prod(shape)).reshape(shape)
 
@@ -277,10 +277,10 @@ class Sum(Summation):
     def kept(self, node: Node) -> Shape:
         return tuple([1 if axis in self.axes else length for axis, length in enumerate(node.children[0].shape)])
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.add.reduce(x, self.axes)
 
-    def sparse_value(self, x: Sparse) -> Any:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Any:
         return x.sum() if len(self.axes) == 2 else x.sum(axis=self.axes[0])
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:

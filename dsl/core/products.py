@@ -23,10 +23,10 @@ class MatrixProduct(Bilinear):
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) if a.ndim + b.ndim > 4 else ()
         return (*batch, a.shape[-2], b.shape[-1])
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         return a @ b
 
-    def sparse_value(self, a: Any, b: Any) -> Any:  # type: ignore[override]
+    def sparse_value(self, a: Any, b: Any) -> Any:
         return a @ b if a.ndim == b.ndim == 2 else None
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:

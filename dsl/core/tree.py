@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -103,7 +103,7 @@ class Atom:
     def __call__(self, *children: Node) -> Node:
         return Node(self, children, self.shape(*children), self.is_complex(*children), self.degree(*children))
 
-    def key(self) -> Hashable:
+    def key(self) -> object:
         """Equal for equal operations."""
         if not (parameters := self.__dict__):
             return type(self)
@@ -191,7 +191,7 @@ class Constant(Atom):
     def __init__(self, array: Any) -> None:
         self.array = array
 
-    def key(self) -> Hashable:
+    def key(self) -> object:
         if not self.array.shape:
             return self.array.item(), self.array.dtype.kind
         return _ByValue(self.array) if isinstance(self.array, np.ndarray) else id(self.array)
@@ -206,7 +206,7 @@ class Slot(Atom):
         self.load = load
         self.describe = describe  # Where an entry that is no number came from, and what it holds.
 
-    def key(self) -> Hashable:
+    def key(self) -> object:
         return self
 
 
@@ -215,7 +215,7 @@ class Unknown(Atom):
 
     name = "variable"
 
-    def key(self) -> Hashable:
+    def key(self) -> object:
         return self
 
 
@@ -271,7 +271,7 @@ class Rewriter:
         self.rule = rule
         self.replace = replace or {}
         self.new: dict[Node, Node] = {}
-        self.table: dict[Hashable, Node] = {}
+        self.table: dict[object, Node] = {}
 
     def __call__(self, root: Node) -> Node:
         new, replace = self.new, self.replace
