@@ -16,7 +16,7 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Cone
 
 if TYPE_CHECKING:
-    from plainopt.backends.cvxpy.translation import Translation
+    from plainopt.backends.cvxpy.matrices import Matrices, Scale
 
 LARGEST_INTERIOR = 60  # The order of a semidefinite cone. An interior point's work grows with its sixth power.
 NOISE = 1e-7  # In the solver's units, what an interior point leaves of an entry that should be 0.
@@ -43,33 +43,47 @@ class Cvxpy:
         return options.method or ("scs" if order > LARGEST_INTERIOR else "clarabel")
 
     def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
-        from plainopt.backends.cvxpy.translation import Translation
+        from plainopt.backends.cvxpy.matrices import Matrices
 
         method, tolerance = self.method(job.structure, job.options), job.options.tolerance
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, method)
             return
+        matrices = Matrices(job)
+        guess = matrices.guessed()
+        first, second = (matrices.plain(), guess) if guess.is_ordinary() else (guess, matrices.plain())
         accuracy = tolerance / 100 if method == "clarabel" else tolerance / 10
-        attempts = [(method, accuracy, False), (method, accuracy / 100, True), (method, accuracy / 1e4, False)]
+        # Where no scale is given, it is read from the last answer.
+        attempts = [(method, accuracy, first), (method, accuracy / 100, None), (method, accuracy / 1e4, first)]
+        attempts += [(method, accuracy / 1e4, None), (method, accuracy / 100, second)]
         if job.options.method is None and method == "clarabel":
-            attempts.append(("scs", tolerance / 100, True))
-        near = None
-        for solver, accuracy, rescaled in attempts:
-            translation = Translation(job, near if rescaled else None)
-            candidate = _run(job, translation, solver, max(accuracy, 1e-14))
+            attempts.append(("scs", tolerance / 100, None))
+        last = None
+        for solver, accuracy, given in attempts:
+            scale = given or (second if last is None else matrices.near(last, guess))
+            candidate = _run(matrices, scale, solver, accuracy)
+            if candidate.status in (Status.INFEASIBLE, Status.UNBOUNDED):
+                # A solver's proof holds only to its tolerance, so bad units can fake one. Any answer outweighs it.
+                if last is not None:
+                    continue
+                if (other := _run(matrices, second if scale is first else first, solver, accuracy)).x is not None:
+                    yield other
             if candidate.status is Status.UNBOUNDED:  # Its proof is a direction; there must be a point to go from, too.
-                feasible = _run(job, Translation(job, objective=False), solver, accuracy).status
+                feasible = _run(matrices, scale, solver, accuracy, objective=False).status
                 candidate.status = Status.UNBOUNDED if feasible is Status.OPTIMAL else feasible
             yield candidate
             if (x := candidate.x) is not None:
-                near = x
-                if (noise := (np.abs(x) <= NOISE * translation.units[: len(x)]) & (x != 0)).any():
+                last = x
+                if (noise := (np.abs(x) <= NOISE * scale.units[: len(x)]) & (x != 0)).any():
                     yield replace(candidate, x=np.clip(np.where(noise, 0, x), job.box.lower, job.box.upper))
 
 
-def _run(job: Job, translation: Translation, solver: str, accuracy: float) -> Candidate:
+def _run(matrices: Matrices, scale: Scale, solver: str, accuracy: float, *, objective: bool = True) -> Candidate:
     import cvxpy as cp
 
+    from plainopt.backends.cvxpy.translation import Translation
+
+    job, translation, accuracy = matrices.job, Translation(matrices, scale, objective=objective), max(accuracy, 1e-14)
     seconds, most = job.seconds_left, job.options.max_iterations
     settings: dict[str, Any]
     if solver == "clarabel":

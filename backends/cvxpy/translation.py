@@ -1,101 +1,59 @@
 """A convex normal form as a CVXPY problem in real numbers.
 
-Every nonlinear atom gets an unknown of its own, so all that is left is affine and goes over as sparse matrices. Each
-atom's argument is a variable too, tied to its matrix by an equation whose dual is the subgradient that the check needs.
+Each atom's argument is a variable, tied to its matrix by an equation whose dual is the subgradient for the check.
 """
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
+from plainopt.backends.cvxpy.matrices import Matrices, Scale
 from plainopt.backends.cvxpy.spellings import SPELLINGS, Argument
-from plainopt.backends.numerics.job import Job
-from plainopt.backends.numerics.scaling import power_of_two, unknown_sizes
+from plainopt.backends.numerics.scaling import power_of_two
 from plainopt.dsl.atoms.axes import Reduction
-from plainopt.dsl.calculus.layout import Jacobians
+from plainopt.dsl.core.linear import positions
 from plainopt.dsl.core.matrix import Array, Sparse
-from plainopt.dsl.core.tree import Node, varies, walk
-from plainopt.dsl.structure.classify import Structure
-from plainopt.dsl.structure.epigraph import Epigraph
-from plainopt.dsl.structure.form import Cone
-from plainopt.dsl.structure.quadratics import Proven, coefficients, entries
+from plainopt.dsl.core.tree import Node, Shape
+from plainopt.dsl.structure.form import Condition, Cone
+from plainopt.dsl.structure.quadratics import Quadratic
 
-
-def _epigraph(structure: Structure) -> Epigraph:
-    return Epigraph(structure.form, {node: id for id, node in structure.atoms}, pieces=False)
+Scaled = list[tuple[Any, Array | float]]  # CVXPY's constraints, and what each was divided by.
 
 
 class Translation:
-    """The solver sees each unknown in `units`, which are guessed from the data or taken from a point `near` the answer."""
-
-    def __init__(self, job: Job, near: Array | None = None, *, objective: bool = True) -> None:
-        self.job, self.lifted, self.always = job, job.structure.built(_epigraph), near is not None
-        form, atoms = self.lifted.form, self.lifted.atoms
-        self.layout = layout = form.layout
-        arguments = {node: atom.children[0] for node, atom in atoms.items() if not isinstance(node.op, Proven)}
-        inner = [*(condition.argument for condition in form.conditions), *arguments.values()]
-        roots = [form.objective, *inner]
-        self.maps = {root: (M.sparse(), c) for root, (M, c) in zip(roots, Jacobians(layout, job.values).affine(roots))}
-        self.n = job.structure.form.layout.size
-        self.near = None if near is None else self.lifted.forward(near, job.values)
-        self.units = self._units(inner)
+    def __init__(self, matrices: Matrices, scale: Scale, *, objective: bool = True) -> None:
+        self.matrices, self.scale, self.job = matrices, scale, matrices.job
+        self.units, self.n = scale.units, matrices.n
         self.x = cp.Variable(self.n)
         self.parts = {0: self.x}  # By their first column.
         self.constraints: list[Any] = []
-        self.ties: dict[Node, list[tuple[Any, Array | float]]] = {}
-        self.cones: list[list[tuple[Any, Array | float]]] = []
-        needed = set(walk(inner, enter=varies))
-        costs, total = self.maps[form.objective][0].toarray()[0], []
-        for node in atoms:
-            t, stretch = self.lifted.bound[node], layout.stretch(self.lifted.bound[node])
-            value, self.units[stretch] = (
-                self._quadratic(node, t in needed) if isinstance(node.op, Proven) else self._atom(node)
-            )
-            if t in needed:
-                self.parts[stretch.start] = bound = cp.Variable(t.size)
-                self.constraints.append(bound <= value if node in job.structure.concave else bound >= value)
+        self.ties: dict[Node, Scaled] = {}
+        terms = [(slice(self.n), self.x)]
+        for node, columns in matrices.columns.items():
+            needed = matrices.needed[columns].any()
+            value = self._quadratic(node, needed) if node in matrices.quadratics else self._atom(node)
+            if needed:
+                self.parts[columns.start] = bound = cp.Variable(node.size)
+                self.constraints.append(bound <= value if node in self.job.structure.concave else bound >= value)
                 value = bound
-            total.append((stretch, value))
-        costs = costs * self.units
-        self.worth = float(power_of_two(self._objective_size(costs), always=self.always))
-        goal = sum(
-            (costs[rows] / self.worth @ part for rows, part in [(slice(self.n), self.x), *total] if costs[rows].any()),
-            cp.Constant(0),
-        )
-        for condition in form.conditions:
-            self.cones.append(self._condition(condition.argument, condition.cone))
-        lower, upper = (bound / self.units[: self.n] for bound in job.structure.form.bounds(job.values))
-        for sign, limit in ((-1, lower), (1, upper)):
+            terms.append((columns, value))
+        costs = matrices.objective[0].toarray()[0] * self.units
+        self.worth = float(self._rounded(np.abs(costs).max(initial=0)))
+        goal = [costs[columns] / self.worth @ value for columns, value in terms if objective and costs[columns].any()]
+        self.cones = [self._condition(*pair) for pair in zip(matrices.lifted.form.conditions, matrices.conditions)]
+        for sign, limit in zip((-1, 1), matrices.bounds):
             if len(rows := np.flatnonzero(np.isfinite(limit))):
-                self.constraints.append(sign * self.x[rows] <= sign * limit[rows])
-        self.problem = cp.Problem(cp.Minimize((goal if objective else 0) + 0 * self.x[0]), self.constraints)
+                self.constraints.append(sign * self.x[rows] <= sign * limit[rows] / self.units[rows])
+        self.problem = cp.Problem(cp.Minimize(sum(goal, 0 * self.x[0])), self.constraints)
 
-    def _units(self, roots: list[Node]) -> Array:
-        units = np.ones(self.layout.size)
-        if self.near is not None:
-            guess = np.abs(self.near)
-        elif roots:
-            stacked = sparse.vstack([self.maps[root][0] for root in roots]).tocoo()
-            constants = np.concatenate([self.maps[root][1] for root in roots])
-            guess = unknown_sizes(
-                stacked.row, stacked.col, stacked.data, constants, len(units), np.zeros(len(units), bool)
-            )
-        else:
-            return units
-        for c in self.job.structure.form.coordinates:
-            own = guess[rows := self.layout.stretch(c.node)]
-            alike = self.near is not None or c.variable.symmetric
-            units[rows] = power_of_two(own.max(initial=0) if alike else own, always=self.always)
-        return units
-
-    def _objective_size(self, costs: Array) -> float:
-        if self.near is not None and (size := np.abs(costs / self.units) @ np.abs(self.near)) > 0:
-            return max(float(size), 1e-4 * np.abs(costs).max())
-        return float(np.abs(costs).max(initial=0))
+    def _rounded(self, sizes: Array | float) -> Array:
+        return power_of_two(sizes, always=not self.scale.plain)
 
     def _affine(self, matrix: Sparse, offset: Array, sizes: Array | float) -> Any:
         scaled = sparse.csc_array(
@@ -104,92 +62,67 @@ class Translation:
         blocks = [(scaled[:, first : first + part.size], part) for first, part in self.parts.items()]
         return sum((block @ part for block, part in blocks if block.nnz or part is self.x), cp.Constant(offset / sizes))
 
-    def _row_sizes(self, root: Node) -> Array:
-        matrix, offset = self.maps[root]
-        return np.asarray(
-            np.maximum(abs(matrix @ sparse.diags_array(self.units)).max(axis=1).toarray().ravel(), np.abs(offset))
-        )
-
-    def _halves(self, root: Node) -> list[tuple[Sparse, Array]]:
-        matrix, offset = self.maps[root]
-        return [(matrix.real, offset.real), (matrix.imag, offset.imag)] if root.complex else [(matrix, offset)]
-
-    def _atom(self, node: Node) -> tuple[Any, float]:
-        """The atom's value in some unit, and that unit."""
-        argument, *rest = self.lifted.atoms[node].children
-        write, degree = SPELLINGS[type(node.op)]
-        size = 1.0
-        if degree is not None:
-            size = self._row_sizes(argument).max()
-            if self.near is not None:
-                matrix, offset = self.maps[argument]
-                size = max(np.abs(matrix @ self.near + offset).max(), 1e-4 * size)
-            size = float(power_of_two(size, always=self.always))
-        halves = [cp.Variable(argument.size) for _ in self._halves(argument)]
-        self.ties[node] = [
-            (self._affine(*half, size) - z == 0, size) for half, z in zip(self._halves(argument), halves)
-        ]
+    def _atom(self, node: Node) -> Any:
+        """The atom's value, in its unit."""
+        argument, *rest = node.children
+        size, halves = self.scale.sizes[node], _halves(argument, *self.matrices.arguments[node])
+        parts = [cp.Variable(argument.size) for _ in halves]
+        self.ties[node] = [(self._affine(*half, size) - z == 0, size) for half, z in zip(halves, parts)]
         self.constraints += [tie for tie, _ in self.ties[node]]
-        z: Any = halves[0]
+        z = parts[0]
         if isinstance(node.op, Reduction) and node.op.reduced == 2:
-            z = _embedded([cp.reshape(half, argument.shape, order="C") for half in halves])
+            z = _embedded(parts, argument.shape)
         elif isinstance(node.op, Reduction):
             z = cp.reshape(z, (node.size, argument.shape[-1]), order="C")
         elif argument.shape != node.shape:
-            z = z[np.broadcast_to(np.arange(argument.size).reshape(argument.shape), node.shape).ravel()]
+            z = z[np.broadcast_to(positions(argument.shape), node.shape).ravel()]
         parameters = [np.broadcast_to(self.job.values(parameter), node.shape).ravel() / size for parameter in rest]
-        value = write(Argument(z, node, node in self.job.structure.negative, parameters, len(halves)))
-        return cp.reshape(value, (node.size,), order="C") if value.ndim != 1 else value, size ** degree(
-            node.op
-        ) if degree else 1.0
+        negative = node in self.job.structure.negative
+        value = SPELLINGS[type(node.op)].write(Argument(z, size, node.op, negative, parameters, len(parts)))
+        return value if value.ndim == 1 else cp.reshape(value, (node.size,), order="C")
 
-    def _quadratic(self, node: Node, needed: bool) -> tuple[Any, float]:
-        structure, root = self.job.structure, node.op.kink
-        sign, units = -1 if node in structure.concave else 1, sparse.diags_array(self.units[: self.n])
-        found = [coefficients(entry, structure.form.layout, self.job.values) for entry in entries(node.children[0])]
-        found = [one._replace(P=sparse.csr_array(units @ one.P @ units), q=units @ one.q) for one in found]
-        size = float(power_of_two(max(abs(one.P).max() for one in found), always=self.always))
+    def _quadratic(self, node: Node, needed: bool) -> Any:
+        root, size = node.op.kink, self.scale.sizes[node] ** 2
+        sign, units = -1 if node in self.job.structure.concave else 1, sparse.diags_array(self.units[: self.n])
         values = []
-        for one in found:
+        for P, q, c in self.matrices.quadratics[node]:
+            one = Quadratic(sparse.csr_array(units @ P @ units) / size, units @ q / size, c / size)
             matrix, x = (one.homogeneous(), cp.hstack([self.x, 1.0])) if root else (one.P, self.x)
             used = np.flatnonzero(abs(matrix).sum(axis=1)) if matrix.count_nonzero() else np.zeros(1, np.intp)
-            half = matrix[used][:, used] * (sign / 2 / size)
+            half = matrix[used][:, used] * (sign / 2)
             if root or needed:
-                eigenvalues, vectors = np.linalg.eigh(half.toarray())
-                kept = eigenvalues >= 1e-15 * eigenvalues[-1]
-                image = (vectors[:, kept] * np.sqrt(eigenvalues[kept])).T @ x[used]
+                image = _factor(half) @ x[used]
                 curved = cp.norm(image, 2) if root else cp.sum_squares(image)
             else:
                 curved = cp.quad_form(x[used], half, assume_PSD=True)
-            values.append(curved if root else sign * curved + (one.q @ self.x + one.c) / size)
-        return cp.hstack(values), size**0.5 if root else size
+            values.append(curved if root else sign * curved + one.q @ self.x + one.c)
+        return cp.hstack(values)
 
-    def _condition(self, argument: Node, cone: Cone) -> list[tuple[Any, Array | float]]:
-        sizes = self._row_sizes(argument)
-        if cone is not Cone.NEGATIVE_SEMIDEFINITE:
-            sizes = power_of_two(sizes, always=self.always)
-            rows = self._affine(*self.maps[argument], sizes)
-            found: list[tuple[Any, Array | float]] = [(rows == 0 if cone is Cone.ZERO else rows <= 0, sizes)]
+    def _condition(self, condition: Condition, affine: tuple[Sparse, Array]) -> Scaled:
+        (matrix, offset), argument = affine, condition.argument
+        sizes = np.maximum(abs(matrix @ sparse.diags_array(self.units)).max(axis=1).toarray().ravel(), np.abs(offset))
+        found: Scaled = []
+        if condition.cone is Cone.NEGATIVE_SEMIDEFINITE:
+            n = argument.shape[-1]
+            for block in (slice(first, first + n * n) for first in range(0, argument.size, n * n)):
+                size = float(self._rounded(sizes[block].max()))
+                halves = [self._affine(*half, size) for half in _halves(argument, matrix[block], offset[block])]
+                found.append((-_embedded(halves, (n, n)) >> 0, size))
         else:
-            n, found = argument.shape[-1], []
-            for first in range(0, argument.size, n * n):
-                block = slice(first, first + n * n)
-                size = float(power_of_two(sizes[block].max(), always=self.always))
-                halves = [self._affine(matrix[block], offset[block], size) for matrix, offset in self._halves(argument)]
-                matrix = _embedded([cp.reshape(half, (n, n), order="C") for half in halves])
-                found.append((-matrix >> 0, size))
+            rows = self._affine(matrix, offset, sizes := self._rounded(sizes))
+            found.append((rows == 0 if condition.cone is Cone.ZERO else rows <= 0, sizes))
         self.constraints += [constraint for constraint, _ in found]
         return found
 
     def point(self) -> Array | None:
         return None if self.x.value is None else np.asarray(self.x.value * self.units[: self.n])
 
-    def _duals(self, constraints: list[tuple[Any, Array | float]]) -> list[Array]:
+    def _duals(self, constraints: Scaled) -> list[Array]:
         return [np.asarray(constraint.dual_value) * (self.worth / size) for constraint, size in constraints]
 
     def multipliers(self) -> dict[int, Array]:
         found = {}
-        for k, (condition, constraints) in enumerate(zip(self.lifted.form.conditions, self.cones)):
+        for k, (condition, constraints) in enumerate(zip(self.matrices.lifted.form.conditions, self.cones)):
             duals, shape = np.array(self._duals(constraints)), condition.argument.shape
             if condition.argument.complex:
                 n = shape[-1]
@@ -205,5 +138,22 @@ class Translation:
         return found
 
 
-def _embedded(halves: list[Any]) -> Any:
-    return halves[0] if len(halves) == 1 else cp.bmat([[halves[0], -halves[1]], [halves[1], halves[0]]])
+def _halves(root: Node, matrix: Sparse, offset: Array) -> list[tuple[Sparse, Array]]:
+    return [(matrix.real, offset.real), (matrix.imag, offset.imag)] if root.complex else [(matrix, offset)]
+
+
+def _embedded(halves: list[Any], shape: Shape) -> Any:
+    re, *im = (cp.reshape(half, shape, order="C") for half in halves)
+    return cp.bmat([[re, -im[0]], [im[0], re]]) if im else re
+
+
+def _factor(matrix: Sparse) -> Sparse:
+    """F with FᵀF equal to a semidefinite matrix. Unknowns that do not meet are factored apart, so F stays sparse."""
+    count, group = connected_components(matrix != 0)
+    order = np.argsort(group, kind="stable")
+    matrix, edges, blocks = matrix[order][:, order], np.searchsorted(group[order], np.arange(count + 1)), []
+    for first, last in pairwise(edges):
+        eigenvalues, vectors = np.linalg.eigh(matrix[first:last, first:last].toarray())
+        kept = eigenvalues >= 1e-15 * eigenvalues[-1]
+        blocks.append(sparse.coo_array((vectors[:, kept] * np.sqrt(eigenvalues[kept])).T))
+    return sparse.block_diag(blocks, "csc")[:, np.argsort(order)]

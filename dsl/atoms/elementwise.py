@@ -176,7 +176,7 @@ class Erf(Unary):
     name, latex = "erf", r"\operatorname{erf} x"
     real_only = keeps_sign = True
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return special("erf", x)
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -188,7 +188,7 @@ class LogGamma(Unary):
 
     name, latex, real_only, domain = "lgamma", r"\log|\Gamma(x)|", True, "an argument other than 0, -1, -2, …"
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return special("gammaln", x)
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -201,7 +201,7 @@ class Polygamma(Unary):
     def __init__(self, order: int) -> None:
         self.order = order
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return special("polygamma", self.order, x) if self.order else special("digamma", x)
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -213,7 +213,7 @@ class Sigmoid(Unary):
 
     name, latex, real_only, sign = "sigmoid", r"\frac{1}{1 + e^{-x}}", True, NONNEGATIVE
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return 1 / (1 + np.exp(-x))
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -226,7 +226,7 @@ class Softplus(Unary):
     name, latex, real_only = "softplus", r"\log(1 + e^{x})", True
     curvature, sign, monotonicity = CONVEX, NONNEGATIVE, INCREASING
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -238,7 +238,7 @@ class XLogX(Unary):
 
     name, latex, curvature, domain = "x * log(x)", r"x \log x", CONVEX, "an argument that is not negative"
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.where(x == 0, 0, x * np.log(x))
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -273,7 +273,7 @@ class Vanishing(Elementwise):
 
     name = "*"
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         return np.where(a == 0, 0, a * b)
 
     def partial(self, y: Node, k: int) -> Node:
@@ -286,7 +286,7 @@ class Finite(Unary):
 
     name = "finite"
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.where(np.isinf(x), 0, x)
 
     def derivative(self, x: Node, y: Node) -> Node:

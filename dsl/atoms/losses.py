@@ -27,7 +27,7 @@ class Loss(Elementwise):
 
     sign = NONNEGATIVE
 
-    def value(self, r: Array, scale: Array) -> Any:  # type: ignore[override]
+    def value(self, r: Array, scale: Array) -> Any:
         return Values()(self.expansion(constant(r), constant(scale)))
 
     def expansion(self, *children: Node) -> Node:
@@ -87,7 +87,7 @@ class Huber(Loss):
 
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
         (d,) = parameters
-        return np.where(np.abs(v) <= d * (1 + step), v / (1 + step), v - step * d * np.sign(v))
+        return np.asarray(np.where(np.abs(v) <= d * (1 + step), v / (1 + step), v - step * d * np.sign(v)))
 
 
 class StudentT(Loss):

@@ -58,7 +58,7 @@ class Spectral(Reduction):
         """The prox of `of_spectrum`."""
         raise NotImplementedError
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         if not np.isfinite(x).all():
             return np.nan
         return self.of_spectrum(
@@ -81,7 +81,7 @@ class NuclearNorm(Spectral):
         return spectrum.sum()
 
     def shrunk(self, spectrum: Array, step: Array) -> Array:
-        return np.maximum(spectrum - step, 0)
+        return np.asarray(np.maximum(spectrum - step, 0))
 
 
 class SpectralNorm(Spectral):
@@ -114,7 +114,7 @@ class LogDeterminant(Spectral):
     def shrunk(self, spectrum: Array, step: Array) -> Array:
         """The step of a concave atom is negative."""
         root = np.sqrt(spectrum**2 - 4 * step)
-        return np.where(spectrum > 0, (spectrum + root) / 2, -2 * step / (root - spectrum))
+        return np.asarray(np.where(spectrum > 0, (spectrum + root) / 2, -2 * step / (root - spectrum)))
 
     def gradient(self, y: Node) -> Node:
         (x,) = y.children
@@ -124,7 +124,7 @@ class LogDeterminant(Spectral):
 class Rank(Reduction):
     name, reduced, differentiable, sign = "rank", 2, False, NONNEGATIVE
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return float(np.linalg.matrix_rank(x)) if np.isfinite(x).all() else np.nan
 
 
@@ -134,7 +134,7 @@ class Eigenvectors(Atom):
     def shape(self, *children: Node) -> Shape:
         return children[0].shape
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.linalg.eigh(_hermitian(x, self.name))[1] if np.isfinite(x).all() else x * np.nan
 
 
@@ -149,7 +149,7 @@ class Solve(Atom):
     def degree(self, *children: Node) -> int:
         return NONPOLYNOMIAL if children[0].degree else children[1].degree
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         try:
             return np.linalg.solve(a, b)
         except np.linalg.LinAlgError:
@@ -177,10 +177,10 @@ class Kronecker(Atom):
     def shape(self, *children: Node) -> Shape:
         return tuple(m * n for m, n in zip(children[0].shape, children[1].shape))
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         return np.kron(a, b)
 
-    def sparse_value(self, a: Sparse, b: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, a: Sparse, b: Sparse) -> Sparse:
         from scipy import sparse
 
         return sparse.csr_array(sparse.kron(a, b, "csr"))

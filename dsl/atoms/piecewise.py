@@ -11,13 +11,15 @@ import numpy as np
 from plainopt.dsl.atoms.axes import Axes, Reduction, chosen_axes, combined, over_last_axis
 from plainopt.dsl.core.arithmetic import NOTHING, WHERE, Elementwise, Flat
 from plainopt.dsl.core.conditions import Exceeds, Missing
-from plainopt.dsl.core.matrix import Array, Sparse
+from plainopt.dsl.core.linear import Concatenate
+from plainopt.dsl.core.matrix import Array, Matrix, Sparse
 from plainopt.dsl.core.tree import (
     CONVEX,
     INCREASING,
     LIKE_ABS,
     NONNEGATIVE,
     Atom,
+    Evaluate,
     Node,
     Shape,
     Signs,
@@ -40,7 +42,7 @@ class Abs(Elementwise):
     def is_complex(self, *children: Node) -> bool:
         return False
 
-    def sparse_value(self, x: Sparse) -> Sparse:  # type: ignore[override]
+    def sparse_value(self, x: Sparse) -> Sparse:
         return x.__abs__()
 
     def partial(self, y: Node, k: int) -> Node:
@@ -48,7 +50,7 @@ class Abs(Elementwise):
         return Sign()(y.children[0])
 
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
-        return v - np.clip(v, -step, step)
+        return np.asarray(v - np.clip(v, -step, step))
 
     def pieces(self, argument: Node) -> list[Node]:
         return [argument, -argument]
@@ -64,14 +66,14 @@ class Positive(Elementwise):
     name, kink = "max", True
     curvature, sign, monotonicity = CONVEX, NONNEGATIVE, INCREASING
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.maximum(x, 0)
 
     def partial(self, y: Node, k: int) -> Node:
         return Exceeds()(y.children[0], NOTHING)
 
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
-        return v - np.clip(v, 0, step)
+        return np.asarray(v - np.clip(v, 0, step))
 
     def pieces(self, argument: Node) -> list[Node]:
         return [argument, NOTHING]
@@ -95,14 +97,17 @@ class Largest(Reduction):
     name, kink = "max", True
     curvature, monotonicity = CONVEX, INCREASING
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return x.max(axis=-1)
 
     def gradient(self, y: Node) -> Node:
         return Peak()(y.children[0])
 
     def sign_of(self, node: Node, known: Signs) -> int:
-        return known.sign(node.children[0])
+        (rows,) = node.children
+        parts = rows.children if isinstance(rows.op, Concatenate) and rows.op.axis == node.ndim else ()
+        one_suffices = any(part.shape[-1] and known.sign(part) & NONNEGATIVE for part in parts)
+        return known.sign(rows) | NONNEGATIVE * one_suffices
 
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
         return np.minimum(v, water_level(v, step))
@@ -128,20 +133,20 @@ class Peak(Atom):
     def shape(self, *children: Node) -> Shape:
         return children[0].shape
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return (np.arange(x.shape[-1]) == x.argmax(axis=-1)[..., None]) * 1.0
 
     def reverse(self, node: Node, k: int, cotangent: Node) -> None:
         return None
 
-    def forward(self, node: Node, k: int, jacobian: Any, value: Any) -> Any:
-        return type(jacobian)(node.size, jacobian.width)
+    def forward(self, node: Node, k: int, jacobian: Matrix, value: Evaluate) -> Matrix:
+        return Matrix(node.size, jacobian.width)
 
 
 class ArgMax(Reduction):
     name, data_only = "argmax", True
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.where(np.isnan(x).any(axis=-1), np.nan, x.argmax(axis=-1))
 
 

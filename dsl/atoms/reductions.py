@@ -33,7 +33,7 @@ class Norm2(Reduction):
     def __init__(self, kink: bool = True) -> None:
         self.kink = kink  # Not where a constant entry keeps the row away from 0.
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.sqrt(np.einsum("...k,...k->...", x, x))
 
     def gradient(self, y: Node) -> Node:
@@ -54,8 +54,9 @@ def length(rows: Node) -> Node:
 class LogSumExp(Reduction):
     name, curvature, monotonicity = "logsumexp", CONVEX, INCREASING
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         top = x.max(axis=-1)
+        top = np.where(np.isfinite(top), top, 0)
         return top + np.log(np.exp(x - top[..., None]).sum(axis=-1))
 
     def gradient(self, y: Node) -> Node:
@@ -65,7 +66,7 @@ class LogSumExp(Reduction):
 class Nonzero(Flat):
     name, differentiable, sign = "norm0", False, NONNEGATIVE
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.sign(np.abs(x))
 
 
@@ -78,7 +79,7 @@ class CumulativeSum(Monotone):
     def shape(self, *children: Node) -> Shape:
         return children[0].shape
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return x.cumsum(self.axis)
 
     def adjoint(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -100,7 +101,7 @@ class SquaredDistances(Atom):
     def shape(self, *children: Node) -> Shape:
         return children[0].shape[0], children[1].shape[0]
 
-    def value(self, a: Array, b: Array) -> Any:  # type: ignore[override]
+    def value(self, a: Array, b: Array) -> Any:
         from scipy.spatial.distance import cdist
 
         return cdist(a, b, "sqeuclidean")

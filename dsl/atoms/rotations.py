@@ -30,7 +30,7 @@ class Stumpff(Unary):
     def __init__(self, order: int) -> None:
         self.order = order
 
-    def value(self, s: Array) -> Any:  # type: ignore[override]
+    def value(self, s: Array) -> Any:
         k = self.order
         series = np.zeros_like(s)
         for j in reversed(range(SERIES_TERMS)):

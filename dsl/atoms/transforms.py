@@ -37,7 +37,7 @@ class Fourier(Linear):
     def is_complex(self, *children: Node) -> bool:
         return True
 
-    def value(self, x: Array) -> Array:  # type: ignore[override]
+    def value(self, x: Array) -> Array:
         return (np.fft.ifftn if self.inverse else np.fft.fftn)(x, axes=self.axes, norm="ortho")
 
     def adjoint(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -52,7 +52,7 @@ class Correlate(Bilinear):
     def shape(self, *children: Node) -> Shape:
         return tuple(n - k + 1 for n, k in zip(children[0].shape, children[1].shape))
 
-    def value(self, image: Array, kernel: Array) -> Any:  # type: ignore[override]
+    def value(self, image: Array, kernel: Array) -> Any:
         if kernel.size > MOST_TAPS:
             from scipy.signal import correlate
 
@@ -107,7 +107,7 @@ class Wavelet(Linear):
     def shape(self, *children: Node) -> Shape:
         return self.extent if self.inverse else (self.count(),)
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         import pywt
 
         x = np.array(x)  # PyWavelets refuses a view that is read-only.

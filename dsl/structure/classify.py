@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from plainopt.dsl.atoms.losses import Loss
-from plainopt.dsl.core.arithmetic import SQUARE, Add, Power, add, summands
+from plainopt.dsl.core.arithmetic import SQUARE, Power
 from plainopt.dsl.core.tree import (
-    AFFINE,
     CONVEX,
     DECREASING,
     INCREASING,
@@ -17,21 +16,19 @@ from plainopt.dsl.core.tree import (
     NONPOSITIVE,
     UNKNOWN,
     Node,
-    Rewriter,
     times,
     walk,
 )
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.problem import OBJECTIVE, Problem, Reason
+from plainopt.dsl.structure.convexity import respelt
 from plainopt.dsl.structure.curvature import Analysis
-from plainopt.dsl.structure.form import Box, Cone, Form, Term, is_linear_in_children, sum_of, terms_of
+from plainopt.dsl.structure.form import Box, Cone, Form, Term, is_linear_in_children, terms_of
 from plainopt.dsl.structure.names import name_of
 from plainopt.dsl.structure.normalise import Normaliser, as_solved
-from plainopt.dsl.structure.quadratics import Proven, curvature_of
-from plainopt.dsl.structure.spellings import convex_spelling
+from plainopt.dsl.structure.quadratics import Proven
 
 Built = TypeVar("Built")
-MOST_QUADRATICS = 200  # The entries of a larger array are not tested one by one.
 
 
 class Structure:
@@ -49,9 +46,7 @@ class Structure:
         self.is_fit = bool(self.terms) and all(map(self._is_loss, self.terms))
         self.is_least_squares = self.is_fit and all(node.op is SQUARE for _, node in self.terms)
         self.nonconvex = self._obstacle(form)
-        if self.nonconvex and not (
-            self.is_fit and any(node.degree > 2 and not self._analysis.curvature(node) for _, node in self.terms)
-        ):
+        if self.nonconvex:
             self._respell()
         self.atoms = list(self._nonlinear_atoms())
         convex = [] if self.nonconvex else [node for _, node in self.atoms]
@@ -109,57 +104,12 @@ class Structure:
         return None
 
     def _respell(self) -> None:
-        """Tries the spellings that the composition rules miss, and keeps them if they make the whole model convex."""
-        form = self.form
-        if any(c.cone is not Cone.NONPOSITIVE and c.argument.degree > 1 for c in form.conditions):
+        # A nonlinear fit is the common nonconvex model, and no spelling would help it.
+        if self.is_fit and any(node.degree > 2 and not self._analysis.curvature(node) for _, node in self.terms):
             return
-        rewrite = Rewriter(lambda node: convex_spelling(node, self._facts))
-        conditions = []
-        for condition in form.conditions:
-            conditions.append(condition._replace(argument=self._proven(rewrite(condition.argument), CONVEX)))
-            if not self._analysis.curvature(conditions[-1].argument) & CONVEX:
-                return
-        objective = self._proven(sum_of(terms_of(rewrite(form.objective))), CONVEX)
-        respelt = Form(form.coordinates, objective, conditions)
-        if not self._obstacle(respelt):
-            self.form, self.nonconvex, self.terms = respelt, None, terms_of(objective)
+        if (form := respelt(self.form, self._analysis)) and not self._obstacle(form):
+            self.form, self.nonconvex, self.terms = form, None, terms_of(form.objective)
             self.is_fit = self.is_fit and all(map(self._is_loss, self.terms))
-
-    def _proven(self, root: Node, wanted: int) -> Node:
-        """With the largest quadratics marked whose Hessians give them a curvature."""
-        curvature, new = self._analysis.curvature, {}
-
-        def is_root(node: Node) -> bool:
-            return isinstance(node.op, Power) and node.op.exponent == 0.5 and node.children[0].degree == 2
-
-        def opened(node: Node) -> bool:
-            return node.degree > 2 and not curvature(node) and not is_root(node)
-
-        for node in walk(
-            [root], enter=lambda node: opened(node) or (node is root and node.degree > 2 and not is_root(node))
-        ):
-            if is_root(node):
-                new[node] = self._marked(node.children[0], root=True) or node.op(
-                    self._marked(node.children[0]) or node.children[0]
-                )
-            elif node.degree == 2 and (node is root or not curvature(node)):
-                new[node] = node if curvature(node) & wanted else self._marked(node) or node
-            elif node.degree > 2 and isinstance(node.op, Add) and all(child in new for child in node.children):
-                terms = [(sign * term, sign * new[term]) for sign, term in summands(node)]
-                quadratic = add([term for term, _ in terms if term.degree == 2])
-                together = None if curvature(quadratic) else self._marked(quadratic)
-                new[node] = add(
-                    [together] * bool(together) + [own for term, own in terms if not together or term.degree != 2]
-                )
-            else:
-                new[node] = node.op(*(new[c] for c in node.children)) if opened(node) else node
-        return new[root]
-
-    def _marked(self, node: Node, *, root: bool = False) -> Node | None:
-        if node.size > MOST_QUADRATICS or node.complex:
-            return None
-        found = self._facts.ask(lambda values: curvature_of(node, values, root=root))
-        return Proven(CONVEX if found == AFFINE else found, root)(node) if found else None
 
     def _nonlinear_atoms(self) -> Iterator[tuple[int, Node]]:
         seen: set[Node] = set()

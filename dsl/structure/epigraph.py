@@ -1,4 +1,4 @@
-"""The rewrite that gives a nonlinear atom an unknown of its own, which bounds it from the side that the model pushes."""
+"""The rewrite that gives a nonlinear atom an unknown of its own, to bound it from the side that the model pushes."""
 
 from __future__ import annotations
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plainopt.dsl.atoms.matrices import Solve
 from plainopt.dsl.calculus.derivatives import reverse
 from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.core.arithmetic import DIVIDE, NOTHING, ONE, WHERE, Add, Bilinear, add
@@ -64,7 +65,7 @@ class Form:
         return self.layout.pack(lower, -np.inf), self.layout.pack(upper, np.inf)
 
     def integers(self) -> Array:
-        return self.layout.pack({c.node: c.variable.integer for c in self.coordinates}) == 1
+        return self.layout.pack({c.node: c.variable.integer for c in self.coordinates}).astype(bool)
 
     def owner(self, position: int) -> int:
         """The id of the variable that an unknown belongs to."""
@@ -97,7 +98,7 @@ class Box:
         self.contradicts |= bool((self.lower > self.upper).any())
 
     def multipliers(self, x: Array, gradient: Array) -> dict[int, Array]:
-        """Those of the simple conditions: what of the gradient pushes against a limit goes to the first that holds it."""
+        """Those of the simple conditions: the gradient that pushes against a limit goes to the first to hold it."""
         found, left = {}, gradient.copy()
         for k, (condition, columns, slopes, limit) in self.limits.items():
             y = np.where(x[columns] == limit, -left[columns] / slopes, 0)
@@ -115,7 +116,7 @@ def is_linear_in_children(node: Node) -> bool:
         return not all(child.degree for child in node.children)
     if op is DIVIDE or op is WHERE:
         return not node.children[op is DIVIDE].degree
-    return isinstance(op, (Linear, Add))
+    return isinstance(op, (Linear, Add)) or (type(op) is Solve and not node.children[0].degree)
 
 
 def terms_of(objective: Node) -> list[Term]:

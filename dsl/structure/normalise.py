@@ -11,11 +11,12 @@ from plainopt.dsl.calculus.layout import Layout
 from plainopt.dsl.core.arithmetic import Add, Elementwise, add, imaginary, real, summands
 from plainopt.dsl.core.linear import Selection, broadcast, flatten, gather, swap_last, total
 from plainopt.dsl.core.products import adjoint
-from plainopt.dsl.core.tree import Node, Rewriter, walk
+from plainopt.dsl.core.tree import Node, Rewriter, unknown, walk
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Refusal
 from plainopt.dsl.structure.coordinates import Coordinates, spelt_out
 from plainopt.dsl.structure.form import Condition, Cone, Form, Term, sum_of, terms_of
+from plainopt.dsl.structure.quadratics import unknowns_in
 from plainopt.dsl.structure.spellings import relaxed, scaled, simplified, stable
 
 ROUNDING = 1e-10  # Against the terms that cancel, an imaginary or skew part this small is rounding.
@@ -33,7 +34,6 @@ class Normaliser:
     def __init__(self, problem: Problem, facts: Facts) -> None:
         self.problem, self.facts = problem, facts
         self.coordinates = [Coordinates(variable) for variable in problem.variables]
-        self.layout = Layout([c.node for c in self.coordinates])
         self.rewrite = Rewriter(lambda node: simplified(node, facts), spelt_out(self.coordinates))
 
     def form(self) -> Form:
@@ -60,11 +60,9 @@ class Normaliser:
         weight, node = term
         if node.degree <= 1 or not isinstance(node.op, Elementwise):
             return term
-        used = self.facts.ask(
-            lambda v: None if v(weight).all() else np.flatnonzero(np.broadcast_to(v(weight), node.shape))
-        )
-        if used is None:
+        if self.facts.ask(lambda values: bool(values(weight).all())):
             return term
+        used = self.facts.ask(lambda values: np.flatnonzero(np.broadcast_to(values(weight), node.shape)))
 
         def part(whole: Node) -> Node:
             if whole.shape or not node.shape:
@@ -98,7 +96,7 @@ class Normaliser:
         """Whether a part of a polynomial is 0 everywhere: it is, if it is at the origin and at a random point."""
         if node.degree > 2:
             return False
-        layout, small = self.layout, part(node)
+        layout, small = Layout(unknowns_in(node)), part(node)
 
         def question(values: Values) -> bool:
             points = np.zeros(layout.size), np.random.default_rng(0).uniform(0.5, 1.5, layout.size)
@@ -107,8 +105,13 @@ class Normaliser:
         return self.facts.ask(question)
 
     def is_real(self, node: Node) -> bool:
+        if not node.complex:
+            return True
         rest = add([sign * term for sign, term in summands(node) if term.complex])
-        return not rest.complex or self.vanishes(rest, imaginary, magnitude(rest))
+        # What is real for any value of a real term is real for the value that it has.
+        inner = walk([rest], enter=lambda node: node.complex and node.degree > 2)
+        rest = Rewriter(replace={n: unknown(n.shape) for n in inner if n.degree > 2 and not n.complex})(rest)
+        return self.vanishes(rest, imaginary, magnitude(rest))
 
     def provably_real(self, node: Node, id: int) -> Node:
         if not self.is_real(node):

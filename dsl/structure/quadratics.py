@@ -30,7 +30,7 @@ class Proven(Elementwise):
     def degree(self, *children: Node) -> int:
         return NONPOLYNOMIAL
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.sqrt(np.maximum(x, 0)) if self.root else x
 
     def partial(self, y: Node, k: int) -> Node:
@@ -54,6 +54,10 @@ class Quadratic(NamedTuple):
         return block_array([[self.P, self.q[:, None]], [self.q[None, :], np.array([[2 * self.c]])]], format="csr")
 
 
+def unknowns_in(node: Node) -> list[Node]:
+    return [leaf for leaf in walk([node], enter=varies) if type(leaf.op) is Unknown]
+
+
 def entries(node: Node) -> list[Node]:
     return [reshape(cut(flatten(node), 0, k, k + 1), ()) for k in range(node.size)]
 
@@ -67,14 +71,14 @@ def coefficients(scalar: Node, layout: Layout, values: Values) -> Quadratic:
 
 def curvature_of(node: Node, values: Values, *, root: bool = False) -> int:
     """The curvature that all the entries of a quadratic share; with `root`, that of their square roots."""
-    layout = Layout([leaf for leaf in walk([node], enter=varies) if type(leaf.op) is Unknown])
+    layout = Layout(unknowns_in(node))
     flags = CONVEX if root else CONVEX | CONCAVE
     for scalar in entries(node):
         found = coefficients(scalar, layout, values)
         matrix = found.homogeneous() if root else found.P
-        flags &= CONVEX * (flags & CONVEX and _semidefinite(matrix)) | CONCAVE * (
-            flags & CONCAVE and _semidefinite(-matrix)
-        )
+        for flag, sign in ((CONVEX, 1), (CONCAVE, -1)):
+            if flags & flag and not _semidefinite(sign * matrix):
+                flags -= flag
         if not flags:
             break
     return flags

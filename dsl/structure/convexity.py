@@ -1,0 +1,155 @@
+"""A second look at a model that the composition rules cannot show convex: other spellings, and constant Hessians.
+
+These spellings would only slow the derivatives of a model that stays nonconvex, so they are kept only if they succeed.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from plainopt.dsl.atoms.elementwise import Exp, GeneralPower, Log
+from plainopt.dsl.atoms.reductions import LogSumExp, Norm2
+from plainopt.dsl.core.arithmetic import DIVIDE, NOTHING, ONE, SQUARE, Add, Power, Square, add, summands
+from plainopt.dsl.core.linear import Sum, broadcast, concatenate, reshape
+from plainopt.dsl.core.tree import AFFINE, CONVEX, NONNEGATIVE, Atom, Node, Rewriter, walk
+from plainopt.dsl.core.values import Facts
+from plainopt.dsl.structure.curvature import Analysis
+from plainopt.dsl.structure.form import Cone, Form, sum_of, terms_of
+from plainopt.dsl.structure.quadratics import Proven, curvature_of
+from plainopt.dsl.structure.spellings import as_rows, scaled
+
+MOST_QUADRATICS = 200  # The entries of a larger array are not tested one by one.
+
+
+def respelt(form: Form, analysis: Analysis) -> Form | None:
+    """The same form, with an objective and conditions that the rules accept, if there is such a spelling."""
+    if any(c.cone is not Cone.NONPOSITIVE and c.argument.degree > 1 for c in form.conditions):
+        return None
+    rewrite = Rewriter(lambda node: _convex_spelling(node, analysis.facts))
+    roots = []
+    for root in [*(condition.argument for condition in form.conditions), form.objective]:
+        if not analysis.curvature(root) & CONVEX:
+            root = _proven(_multiplied_out(rewrite(root)), analysis)
+        roots.append(root)
+        if not analysis.curvature(roots[-1]) & CONVEX:
+            return None
+    conditions = [condition._replace(argument=root) for condition, root in zip(form.conditions, roots)]
+    return Form(form.coordinates, roots[-1], conditions)
+
+
+def _multiplied_out(root: Node) -> Node:
+    """A scalar as one flat sum, in which the quadratic terms can meet."""
+    if root.shape:
+        return root
+    terms = terms_of(root)
+    constant = Rewriter(replace={node: broadcast(NOTHING, node.shape) for _, node in terms})(root)
+    return sum_of(terms) + constant
+
+
+def _is_power(node: Node, exponent: float) -> bool:
+    return isinstance(node.op, Power) and node.op.exponent == exponent
+
+
+def _convex_spelling(node: Node, facts: Facts) -> Node:
+    op = node.op
+    if not node.degree or not node.children or node.complex:
+        return node
+    x = node.children[0]
+    if op is DIVIDE and not x.degree:
+        return x * node.children[1] ** -1
+    if type(op) is GeneralPower and not x.degree and _positive(x, facts):
+        return Exp()(Log()(x) * node.children[1])
+    if (op is SQUARE and _is_power(x, -1)) or (_is_power(node, -1) and x.op is SQUARE):
+        return x.children[0] ** -2
+    if _is_power(node, 0.5) and (parts := _gathered(x, Square, facts)):
+        rows = [weight**0.5 if inner is None else weight**0.5 * inner for weight, inner in parts]
+        rounded = any(inner is None and _positive(weight, facts) for weight, inner in parts)
+        return Norm2(kink=not rounded)(_joined(rows, node))
+    if type(op) is Log and (parts := _gathered(x, Exp, facts)) and all(_positive(part.weight, facts) for part in parts):
+        rows = [op(weight) if inner is None else op(weight) + inner for weight, inner in parts]
+        return LogSumExp()(_joined(rows, node))
+    return node
+
+
+class _Part(NamedTuple):
+    """weight · atom(inner), or the weight alone, with one more axis to be summed over."""
+
+    weight: Node
+    inner: Node | None
+
+
+def _gathered(root: Node, atom: type[Atom], facts: Facts) -> list[_Part]:
+    """The parts of the root, if it is Σ weight · atom(inner) + data with no negative weight."""
+
+    def column(node: Node) -> Node:
+        return reshape(node, (*node.shape, 1))
+
+    parts: list[_Part] = []
+    pending = [(ONE, root)]
+    while pending:
+        outer, node = pending.pop()
+        factor, core = scaled(node)
+        factor = outer * factor
+        if not core.degree:
+            parts.append(_Part(column(factor * core), None))
+        elif isinstance(core.op, Add):
+            pending += [(sign * factor, term) for sign, term in summands(core)]
+        elif type(core.op) is atom:
+            parts.append(_Part(column(factor), column(core.children[0])))
+        elif isinstance(core.op, Sum):
+            shape = core.children[0].shape
+            if not (summed := _gathered(core.children[0], atom, facts)):
+                return []
+            for weight, inner in summed:
+                whole = (*shape, (inner or weight).shape[-1])
+                axes = (*core.op.axes, len(shape))
+                own = column(factor) * as_rows(broadcast(weight, whole), axes)
+                parts.append(_Part(own, inner and as_rows(broadcast(inner, whole), axes)))
+        else:
+            return []
+    return parts if all(facts.sign(part.weight) & NONNEGATIVE for part in parts) else []
+
+
+def _joined(rows: list[Node], node: Node) -> Node:
+    return concatenate([broadcast(row, (*node.shape, row.shape[-1])) for row in rows], -1)
+
+
+def _positive(node: Node, facts: Facts) -> bool:
+    return facts.ask(lambda values: bool((values(node) > 0).all()))
+
+
+def _proven(root: Node, analysis: Analysis) -> Node:
+    """With the largest quadratics marked whose Hessians give them a curvature."""
+    curvature, facts = analysis.curvature, analysis.facts
+
+    def settled(node: Node) -> bool:
+        return bool(curvature(node) & CONVEX if node is root else curvature(node))
+
+    def is_length(node: Node) -> bool:
+        return _is_power(node, 0.5) and node.children[0].degree == 2
+
+    new: dict[Node, Node] = {}
+    for node in walk([root], enter=lambda node: node.degree > 2 and not settled(node) and not is_length(node)):
+        if settled(node):
+            new[node] = node
+        elif node.degree == 2:
+            new[node] = _marked(node, facts) or node
+        elif is_length(node):
+            (square,) = node.children
+            new[node] = _marked(square, facts, root=True) or node.op(_marked(square, facts) or square)
+        elif isinstance(node.op, Add):  # Its quadratic terms may have a curvature together that they lack alone.
+            terms = summands(node)
+            quadratic = add([sign * term for sign, term in terms if term.degree == 2])
+            together = None if curvature(quadratic) else _marked(quadratic, facts)
+            rest = [sign * new[term] for sign, term in terms if not together or term.degree != 2]
+            new[node] = add([together, *rest] if together else rest)
+        else:
+            new[node] = node.op(*[new[child] for child in node.children])
+    return new[root]
+
+
+def _marked(node: Node, facts: Facts, *, root: bool = False) -> Node | None:
+    if node.size > MOST_QUADRATICS or node.complex:
+        return None
+    found = facts.ask(lambda values: curvature_of(node, values, root=root))
+    return Proven(CONVEX if found == AFFINE else found, root)(node) if found else None
