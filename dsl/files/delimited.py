@@ -23,6 +23,7 @@ ONE_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 COMMENT = "\x1e"  # Stands in for a comment line, so that the rows keep their numbers.
 # Below the top, `#3` may be a label. `#N/A` is a cell, and `#,name` a header, anywhere.
 TOP_COMMENT = re.compile(r'\s*#(?![,;\t]|[A-Z/0]+[!?]|N/A)|```|"?sep=(?P<delimiter>.)"?[,;\s]*$')
+GUARD = re.compile(r"^'(?='*[-=+@\t\n])")  # What a writer puts before text that a spreadsheet would run.
 LATER_COMMENT = re.compile(r"\s*#+( |$)|```")
 
 
@@ -95,12 +96,14 @@ def _split(lines: list[str], delimiter: str, origin: str) -> Iterator[list[str]]
         lines = [line if line == COMMENT else " ".join(line.split()) for line in lines]
     # The comment at the end shows up inside a cell if a quote is left open.
     reader = csv.reader((line + "\n" for line in chain(lines, [COMMENT])), delimiter=delimiter, skipinitialspace=True)
-    number = 0
+    number, guarded = 0, "'" in "".join(lines)
     try:
         for number, cells in enumerate(reader, 1):
             if cells and cells[-1].endswith(COMMENT + "\n"):
                 number -= 1
                 raise csv.Error
+            if guarded:
+                cells = [GUARD.sub("", cell) for cell in cells]
             yield [] if cells == [COMMENT] else cells or [""]
     except csv.Error:
         cause = f"{origin}, row {number + 1} opens a quote that is never closed."

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from plainopt.grammar.errors import ModelError, nearest
 
+ANY_NOISE = 100.0
 NAME_THE_ENCODING = 'Save it as UTF-8, or name its encoding, as in `encoding="gbk"`.'
 
 
@@ -27,7 +28,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if encoding is None:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1.0).best()
+        # Mathematics looks like noise to the library, so no reading is dropped for that, and valid UTF-8 wins:
+        # it hardly ever arises by chance.
+        matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=ANY_NOISE)
+        match = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
         if match is None:
             raise ModelError(f"{path.name} is not text in a known encoding.", NAME_THE_ENCODING)
         text = str(match)
