@@ -14,14 +14,16 @@ from plainopt.dsl.core.arithmetic import NOTHING, ONE
 from plainopt.dsl.core.linear import broadcast, flatten, gather, reshape
 from plainopt.dsl.core.tree import Node, Rewriter, Unknown, literal, unknown, varies, walk
 from plainopt.dsl.core.values import Facts, require_room
+from plainopt.dsl.model.conform import conformed
 from plainopt.dsl.model.gaps import require_numbers, without_gaps
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Named, Problem, Source, Variable
 from plainopt.dsl.surface import conversion
-from plainopt.dsl.surface.expr import Expr, Operand, Relation
-from plainopt.dsl.surface.labels import Label, Labels
+from plainopt.dsl.surface.expr import TEXT, Expr, Operand, Relation
+from plainopt.dsl.surface.labels import Column, Label, Labels
 from plainopt.dsl.surface.operators import aligned
 from plainopt.grammar.errors import ModelError, Place
 
+NO_LIMIT = {"lower bound": -math.inf, "upper bound": math.inf, "start": math.nan}
 CLASHES = [
     ({"complex", "hermitian"}, {"integer", "binary", "rotation", ">=", "<="}),
     ({"rotation"}, {"integer", "binary", "symmetric", "psd"}),
@@ -76,10 +78,13 @@ class Builder:
             raise ModelError(
                 f"`{word}` needs a square matrix, and `{name}` has shape {shape}.", f"Declare `{name}[n, n]`."
             )
+        if symmetric and all(isinstance(axis, Labels) for axis in axes) and list(axes[0] or ()) != list(axes[1] or ()):
+            raise ModelError(
+                f"`{name}` is symmetric, but its rows and its columns have different labels, or another order.",
+                f"Use one set for both, as in `{name}[P, P]`.",
+            )
         x = Expr(unknown(shape, bool(words & {"complex", "hermitian"})), axes, None, self.facts, place=name)
-        lower, upper, start = (
-            self.attribute(x, value, role) for value, role in zip(given, ("bound", "bound", "start"))
-        )
+        lower, upper, start = (self.attribute(x, value, role) for value, role in zip(given, NO_LIMIT))
         if "binary" in words:
             lower = NOTHING if lower is None else MAXIMUM(lower, NOTHING)
             upper = ONE if upper is None else -MAXIMUM(-upper, -ONE)
@@ -100,8 +105,14 @@ class Builder:
             raise given.error(
                 f"The {role} of `{x.text}` depends on a variable.", "Use data, or write it as a constraint."
             )
+        if given.shape and not x.shape:
+            cause = f"`{x.text}` is one number, but its {role} `{given.text}` has shape {given.shape}."
+            raise given.error(cause, f"Declare its size, as in `{x.text}[{', '.join(map(str, given.shape))}]`.")
+        if given.ndim == 1 < x.ndim and isinstance(keys := given.axes[0], Labels) and keys.width > 1:
+            sizes = [axis if isinstance(axis, Labels) else length for axis, length in zip(x.axes, x.shape)]
+            given = conformed(given, sizes, given.text, None, [], loose=False).at(given.place)
         (_, node), _, _, _ = aligned([x, given], f"A {role}")
-        require_numbers(node, self.facts, self.source.places, given, infinite=role == "bound")
+        require_numbers(node, self.facts, self.source.places, given, NO_LIMIT[role])
         return node
 
     def objective(self, value: Operand, maximize: bool, name: str = "", place: Place | None = None) -> None:
@@ -151,7 +162,17 @@ class Builder:
     def show(self, name: str, value: Any) -> None:
         if name in self.source.shown or any(self.source.names[v.id].name == name for v in self.variables):
             raise ModelError(f"The result has a `{name}` already.", "Show it under another name.")
-        self.source.shown[name] = None if value is None else conversion.expression(value)
+        if isinstance(value, Labels):  # A list of its members, with a row for each tuple.
+            parts = np.stack([column.labels().astype(object) for column in value.columns], -1)
+            codes, vocabulary = Column.words(parts.ravel().tolist())
+            value = Expr.of_labels(Column(codes.reshape(parts.shape[: 1 + (value.width > 1)]), vocabulary))
+        x = None if value is None else conversion.expression(value)
+        if x is not None and x.kind == TEXT and x.words is not None:
+            words = x.words()  # Now, since a plan lets go of the table that they come from.
+            x = Expr(x.node, x.axes, None, x.facts, TEXT, lambda: words, x.place)
+        elif x is not None:
+            x = conversion.numbers(x)
+        self.source.shown[name] = x
 
     def problem(self, facts: Facts) -> Problem:
         """With what has been said so far, for the data that `facts` has."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -9,13 +10,13 @@ import numpy as np
 
 from plainopt.dsl.core.arithmetic import WHERE
 from plainopt.dsl.core.conditions import NO_NUMBER, Missing
-from plainopt.dsl.core.linear import broadcast, concatenate, flatten, gather, positions, reshape
+from plainopt.dsl.core.linear import broadcast, concatenate, gather, reshape
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import require_room
 from plainopt.dsl.model.data import DataTable, slot
 from plainopt.dsl.surface import conversion
-from plainopt.dsl.surface.expr import Expr
-from plainopt.dsl.surface.labels import MOST_LISTED, Column, Labels, listed, members, spelt
+from plainopt.dsl.surface.expr import TEXT, Expr
+from plainopt.dsl.surface.labels import Column, Labels, members, spelt
 from plainopt.grammar.errors import ModelError
 
 Size: TypeAlias = int | Labels | None  # None takes the data's size.
@@ -31,13 +32,11 @@ def conformed(
     axes = tuple(size if isinstance(size, Labels) else None for size in sizes)
     own = [axis for axis in x.axes if isinstance(axis, Labels)]
     sets = [size for size in sizes if isinstance(size, Labels)]
-    if (
-        sets
-        and len(own) == x.ndim
-        and len(sets) == len(sizes)
-        and sum(s.width for s in sets) == sum(s.width for s in own)
-    ):
-        return _matched(x, own, sets, origin, default, warnings)
+    leading = list(x.axes[: len(own)]) == own and list(sizes[: len(sets)]) == sets
+    if sets and leading and sum(s.width for s in sets) == sum(s.width for s in own):
+        x = _matched(x, own, sets, origin, default, warnings)
+    elif len(sets) == 1 and x.ndim == len(sizes) and sizes[0] is sets[0] and x.axes[0] in own:
+        x = _matched(x, own[:1], sets, origin, default, warnings) if own[0].width == sets[0].width else x
     known = tuple(length for length in lengths if length is not None)
     if not x.shape and len(known) == len(sizes) and not loose:
         return x.moved(lambda node: broadcast(node, known), axes, None)
@@ -47,7 +46,7 @@ def conformed(
         x = x.moved(lambda node: reshape(node, shape), (None,) * len(shape), None) if sizes or count == 1 else x
     for k, (size, axis) in enumerate(zip(sizes, x.axes if x.ndim == len(sizes) else ())):
         if isinstance(size, Labels) and isinstance(axis, Labels):
-            x = x[(slice(None),) * k + (size,)]
+            x = x if axis is size else x.at(origin.strip("`"))[(slice(None),) * k + (size,)]
     if x.ndim != len(sizes) or any(length not in (None, found) for length, found in zip(lengths, x.shape)):
         declared = ", ".join("any" if length is None else str(length) for length in lengths) + "," * (len(sizes) == 1)
         raise ModelError(
@@ -61,24 +60,38 @@ def _from_table(table: DataTable, sizes: Sequence[Size], name: str) -> Expr:
     """Long, with a column for each part of a label and one for the value; or wide; or plain columns of numbers."""
     widths = [size.width for size in sizes if isinstance(size, Labels)]
     names = table.names
-    if table.rows is None and widths and len(widths) == len(sizes):
+    heads = [isinstance(size, Labels) and any(column in size for column in names) for size in sizes]
+    if table.rows is None and len(sizes) == 2 and heads == [True, False] and isinstance(sizes[1], int | None):
+        return table.matrix(names, table.columns()).T  # A dict from each label to its row.
+    if table.rows is None and sizes and isinstance(first := sizes[0], Labels):
         own = [column for column in names if column.casefold() in (name.casefold(), "value")]
-        if len(names) == sum(widths) + 1 or (own and names.index(own[0]) >= sum(widths)):
+        is_long = len(names) == sum(widths) + 1 or (own and names.index(own[0]) >= sum(widths))
+        if is_long and len(widths) == len(sizes) and not any(heads[1:]):
             return table.with_key(names[: sum(widths)]).column(own[0] if own else names[-1])
-        if len(sizes) == 2 and len(names) > widths[0] and (table.file.is_text(names[0]) or len(names) > len(sizes[1])):  # type: ignore[arg-type]
-            table = table.with_key(names[: widths[0]])
+        if len(names) > first.width and _begins_with_labels(table, sizes[1:2]):
+            table = table.with_key(names[: first.width])
             names = table.names
     long = len(sizes) == 1 or (table.rows is not None and table.rows.width == sum(widths) and len(widths) == len(sizes))
     if long:
         return table.column(names[0] if len(names) == 1 else name)
-    return table.matrix(names, table.columns() if table.rows is not None else None)
+    counted = names == [str(k) for k in range(len(names))]  # As a DataFrame's columns are, unless they are named.
+    if counted and not (sizes and isinstance(last := sizes[-1], Labels) and all(column in last for column in names)):
+        return table.matrix(names)
+    return table.matrix(names, table.columns())
+
+
+def _begins_with_labels(table: DataTable, across: Sequence[Size]) -> bool:
+    """Whether the first column is text, or is one more than the second axis has room for."""
+    room = [size if isinstance(size, int) else len(size) for size in across if size is not None]
+    return table.column(table.names[0]).kind == TEXT or any(len(table.names) > length for length in room)
 
 
 def _matched(
     x: Expr, own: Sequence[Labels], sets: Sequence[Labels], origin: str, default: Expr | None, warnings: list[str]
 ) -> Expr:
-    """By label. An absent label is an error only if the model uses it."""
-    shape = tuple(map(len, sets))
+    """The leading axes, by label. An absent label is an error only if the model uses it."""
+    shape, trailing = tuple(map(len, sets)), x.shape[len(own) :]
+    axes = (*sets, *x.axes[len(own) :])
     require_room(float(np.prod(shape, dtype=float)))
     wanted = [
         Column(column.codes.reshape([-1 if k == axis else 1 for k in range(len(sets))]), column.vocabulary)
@@ -92,23 +105,29 @@ def _matched(
         found = found.reshape(np.broadcast_shapes(*(part.codes.shape for part in parts)))
         index, absent = index * len(labels) + found, absent | (found < 0)
         lacking.append((labels, parts, found))
-        if default is not None and len(unused := np.setdiff1d(np.arange(len(labels)), found)):
-            names = listed(labels.members(unused[: MOST_LISTED + 1]), len(unused))
+        if default is not None and len(unused := np.delete(np.arange(len(labels)), found[found >= 0])):
+            names = labels.listed(unused)
             warnings.append(f"{origin} has values for {names}, which its sets do not contain. They are not used.")
     gaps = np.flatnonzero(absent)
-    node = flatten(x.node)
+    rows = (math.prod(x.shape[: len(own)]), *trailing)
     if default is not None and len(own) > 1:  # In a wide table, an absent pair is an empty cell.
-        node = WHERE(Missing()(node), conversion.numbers(default).node, node)
+        x = Expr(WHERE(Missing()(x.node), default.node, x.node), x.axes, None, x.facts or default.facts)
     if not len(gaps):
-        return x.moved(lambda whole: gather(node if whole is x.node else flatten(whole), index), tuple(sets), None)
+        return x.moved(lambda node: gather(reshape(node, rows), index), axes, None)
 
-    def describe(_: object, k: int) -> str:
+    def absence(k: int) -> tuple[str, str]:
         labels, parts, _found = next(item for item in lacking if np.broadcast_to(item[2], shape).flat[gaps[k]] < 0)
         label = members([Column(np.broadcast_to(p.codes, shape).flat[gaps[k : k + 1]], p.vocabulary) for p in parts])[0]
-        return f"{origin} has no value for {spelt(label)} ({labels.suggestion(label)} `default 0` would fill it)"
+        return f"{origin} has no value for {spelt(label)}", labels.suggestion(label)
 
-    blank = np.broadcast_to(NO_NUMBER, len(gaps))
-    fill = slot(lambda _: blank, describe, blank) if default is None else conversion.numbers(default).node
-    index.flat[gaps] = node.size + positions((len(gaps),))
-    facts = x.facts or (default.facts if default is not None else None)
-    return Expr(gather(concatenate([node, broadcast(fill, blank.shape)]), index), tuple(sets), None, facts)
+    def describe(_: object, position: int) -> str:
+        return "{} ({} `default 0` would fill it)".format(*absence(position // math.prod(trailing)))
+
+    if x.kind == TEXT:
+        cause, suggestion = absence(0)
+        raise ModelError(f"{cause}.", suggestion)
+    blank = np.broadcast_to(NO_NUMBER, (len(gaps), *trailing))
+    fill = slot(lambda _: blank, describe, blank) if default is None else default.node
+    index.flat[gaps] = rows[0] + np.arange(len(gaps))
+    node = gather(concatenate([reshape(x.node, rows), broadcast(fill, blank.shape)]), index)
+    return Expr(node, axes, None, x.facts or (None if default is None else default.facts), x.kind)

@@ -16,8 +16,8 @@ from plainopt.dsl.model.inputs import Inputs
 from plainopt.dsl.model.saved import Labelled
 from plainopt.dsl.surface import conversion, indexing
 from plainopt.dsl.surface.blame import entry
-from plainopt.dsl.surface.expr import CONDITION, TEXT, Axis, Expr
-from plainopt.dsl.surface.labels import Column, Labels, Vocabulary, spelt
+from plainopt.dsl.surface.expr import CONDITION, NUMBER, TEXT, Axis, Expr
+from plainopt.dsl.surface.labels import MOST_COMPARED, Column, Labels, Vocabulary, spelt
 from plainopt.grammar.errors import ModelError, nearest
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def _signature(value: Any) -> object:
     if is_sparse(value):
         return "sparse", value.shape, value.dtype.kind
     if isinstance(value, Labelled):
-        return _signature(value.values), [axis.members() for axis in value.axes if isinstance(axis, Labels)]
+        return _signature(value.values), [isinstance(axis, Labels) and axis.members() for axis in value.axes]
     if isinstance(value, dict):
         return list(value)
     if hasattr(value, "names"):
@@ -53,12 +53,17 @@ def datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str] = ()) -> An
         raise ModelError(
             f"`key=` needs a table with a header, and {title} has none.", "Add a header, or give `header=true`."
         )
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        column = Column.words(value.ravel().tolist())
-        return Expr.of_labels(Column(column.codes.reshape(value.shape), column.vocabulary))
     plain = isinstance(value, np.ndarray) or is_sparse(value)
     array = value if plain else value.values
     axes: tuple[Axis, ...] | None = value.axes if isinstance(value, Labelled) else None
+    if array.dtype == object:
+        column = Column.words(array.ravel().tolist())
+        return Expr.of_labels(Column(column.codes.reshape(array.shape), column.vocabulary), axes)
+    is_mask = array.dtype == bool
+
+    def load(inputs: Inputs) -> Any:
+        found = fetch(inputs) if plain else fetch(inputs).values
+        return found.astype(float) if is_mask else found
 
     def describe(inputs: Inputs, position: int) -> str:
         found = fetch(inputs)
@@ -66,12 +71,13 @@ def datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str] = ()) -> An
             return str(found.describe(position))
         if is_sparse(found):
             return f"{title} holds {found.data[position]} at {[int(axis[position]) for axis in found.tocoo().coords]}"
-        if axes and isinstance(labels := axes[0], Labels):
-            return f"{title} holds {found.values[position]} for {spelt(labels.members(np.array([position]))[0])}"
-        return f"{title} holds {_spelt(found.flat[position])}{entry(node, position)}"
+        number = _spelt(load(inputs).flat[position])
+        if axes and len(axes) == 1 and isinstance(labels := axes[0], Labels):
+            return f"{title} holds {number} for {labels.listed(np.array([position]))}"
+        return f"{title} holds {number}{entry(node, position)}"
 
-    node = slot(fetch if plain else lambda inputs: fetch(inputs).values, describe, array)
-    return Expr(node, axes, None, facts)
+    node = slot(load, describe, array)
+    return Expr(node, axes, None, facts, CONDITION if is_mask else NUMBER)
 
 
 def _spelt(number: complex) -> str:
@@ -80,6 +86,18 @@ def _spelt(number: complex) -> str:
 
 def slot(load: Fetch, describe: Callable[[Inputs, int], str], like: Array) -> Node:
     return Node(Slot(load, describe), (), like.shape, like.dtype.kind == "c", 0)
+
+
+def _kind(table: Table, name: str) -> tuple[str, bool]:
+    """What a column holds, and whether that is complex."""
+    if table.is_text(name):
+        return NUMBER if table.missing(name).all() else TEXT, False
+    numbers = table.numbers(name)
+    gaps = np.isnan(numbers)
+    if (gaps | (numbers == 0) | (numbers == 1)).all():
+        written = table.describe(name, int(np.argmin(gaps))).lower()
+        return CONDITION if written.endswith(("`true`", "`false`")) else NUMBER, False
+    return NUMBER, numbers.dtype.kind == "c"
 
 
 class Archive:
@@ -107,7 +125,7 @@ class DataTable:
         self.fetch, self.facts, self.key = fetch, facts, key
         self.rows: Labels | None = None
         self.chosen: Array | None = None
-        self._numbers: dict[str, Node] = {}
+        self._numbers: dict[str, tuple[Node, str]] = {}
         self._words: dict[str, Column] = {}
 
     @staticmethod
@@ -126,7 +144,7 @@ class DataTable:
                 first = next(k for k, member in enumerate(table.rows.members()) if member == label)
                 rows = [file.row_number(k if self.chosen is None else self.chosen[k]) for k in (first, repeats[0])]
                 raise ModelError(
-                    f"{file.origin} has the key {spelt(label)} twice in column {', '.join(f'`{k}`' for k in table.key)}:"
+                    f"{file.origin} has the key {spelt(label)} twice in column `{'`, `'.join(table.key)}`:"
                     f" in row {rows[0]} and in row {rows[1]}.",
                     "Keep one of the rows, or add a column to `key=` that tells them apart.",
                 )
@@ -173,16 +191,23 @@ class DataTable:
 
         def words() -> tuple[Node, Vocabulary | None]:
             if name not in self._words:
-                codes, vocabulary = Column.of(facts.ask(lambda values: fetch(values.inputs).labels(name))).coded()
-                gaps = facts.ask(lambda values: fetch(values.inputs).missing(name))
-                self._words[name] = Column(np.where(gaps, -1, codes) if gaps.any() else codes, vocabulary)
+                labels = facts.ask(lambda values: fetch(values.inputs).labels(name))
+                codes, vocabulary = Column.of(labels).coded()
+                if labels.dtype == object:  # Among labels, `NA` is one like another.
+                    gaps = labels == ""
+                else:
+                    gaps = facts.ask(lambda values: fetch(values.inputs).missing(name))
+                assert vocabulary
+                # A negative code marks an empty cell, and counted from the end it still finds its word.
+                self._words[name] = Column(codes - len(vocabulary.words) * gaps if gaps.any() else codes, vocabulary)
             return constant(self._words[name].codes), self._words[name].vocabulary
 
         if name not in self._numbers:
-            is_complex = facts.ask(lambda values: fetch(values.inputs).numbers(name).dtype.kind == "c")
+            kind, is_complex = facts.ask(lambda values: _kind(fetch(values.inputs), name))
             like = np.broadcast_to(0j if is_complex else 0.0, len(self.file))
-            self._numbers[name] = slot(load, lambda inputs, row: str(fetch(inputs).describe(name, row)), like)
-        whole = Expr(self._numbers[name], (None,), None, facts, words=words, place=name)
+            self._numbers[name] = slot(load, lambda inputs, row: str(fetch(inputs).describe(name, row)), like), kind
+        node, kind = self._numbers[name]
+        whole = Expr(node, (None,), None, facts, kind, words, name)
         chosen = self.chosen
         return whole.moved(lambda node: node if chosen is None else gather(node, chosen), (self.rows,), None)
 
@@ -201,13 +226,21 @@ class DataTable:
             )
         return self.column(names[0]) if len(names) == 1 else self.matrix(names, self.columns())
 
+    def _means_columns(self, item: Expr) -> bool:
+        """Words that are no row's label name columns, unless they are closer to a row's."""
+        if self.rows is None or self.rows.width > 1:
+            return True
+        words = conversion.labels_in(item)
+        if not words.codes.size or (self.rows.find([words]) >= 0).any():
+            return False
+        known = [*self.file.names, *map(str, self.rows.members(slice(MOST_COMPARED)))]
+        return nearest(str(words.labels().flat[0]), known) in (None, *self.file.names)
+
     def index(self, items: Sequence[Any]) -> Any:
         item = items[0].value if isinstance(items[0], indexing.Computed) else items[0]
-        if len(items) == 1 and isinstance(item, Expr) and item.kind == TEXT:
-            labels = conversion.labels_in(item)
-            if self.rows is None or self.rows.width > 1 or (self.rows.find([labels]) < 0).all():
-                names = list(map(str, conversion.labels_in(item.alone()).labels().ravel()))
-                return self.matrix(names) if item.shape else self.column(names[0])
+        if len(items) == 1 and isinstance(item, Expr) and item.kind == TEXT and self._means_columns(item):
+            names = list(map(str, conversion.labels_in(item.alone()).labels().flat))
+            return self.matrix(names) if item.shape else self.column(names[0])
         selects = isinstance(item, (slice, Labels)) or (
             isinstance(item, Expr) and (item.shape or item.kind == CONDITION)
         )

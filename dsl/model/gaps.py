@@ -27,7 +27,7 @@ class Filled(Atom):
     def shape(self, *children: Node) -> Shape:
         return children[0].shape
 
-    def value(self, x: Array) -> Any:  # type: ignore[override]
+    def value(self, x: Array) -> Any:
         return np.where(np.isfinite(x), x, 1)
 
 
@@ -35,11 +35,13 @@ def _plainly_finite(node: Node) -> bool:
     return isinstance(number := literal(node), float) and math.isfinite(number)
 
 
-def require_numbers(node: Node, facts: Facts, places: Mapping[Node, Place], written: Expr, *, infinite: bool) -> None:
-    def is_bad(value: Array) -> Array:
-        return np.isnan(value) if infinite else ~np.isfinite(value)
+def require_numbers(node: Node, facts: Facts, places: Mapping[Node, Place], written: Expr, allowed: float) -> None:
+    """Finite ones, or the one infinity that is `allowed`."""
 
-    place, text = written.error("").place, written.text
+    def is_bad(value: Array) -> Array:
+        return np.asarray(~np.isfinite(value) & (value != allowed))
+
+    place, text = written.error("").place, f"`{written.text}`"
 
     def question(values: Values) -> None:
         if is_bad(values(node)).any():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from plainopt.dsl.core.matrix import is_sparse
 from plainopt.dsl.model.saved import Labelled, Saved, labels_of, unpacked
-from plainopt.dsl.surface.conversion import numeric, pandas_axes
+from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.labels import Labels, spelt
 from plainopt.grammar.errors import ModelError, nearest
 from plainopt.grammar.syntax import Syntax
@@ -90,8 +90,8 @@ def require_known(supplied: Iterable[str], known: Collection[str]) -> None:
 
 
 def normalised(value: Any, origin: str) -> Any:
-    """An array of numbers or of text, a sparse array, `Labelled`, `Grid`, `Table`, or a dict of such."""
-    if type(value) is np.ndarray and value.dtype == float:
+    """An array of numbers, truths or text, a sparse array, `Labelled`, `Grid`, `Table`, or a dict of such."""
+    if type(value) is np.ndarray and value.dtype in (float, bool):
         return value
     if isinstance(value, (int, float)):
         return np.array(value, float)
@@ -103,10 +103,11 @@ def normalised(value: Any, origin: str) -> Any:
         return _from_mapping(value, origin)
     if hasattr(value, "columns") and hasattr(value, "iloc"):
         return as_table(value, origin)
-    if (axes := pandas_axes(value)) is not None:
+    if (axes := conversion.pandas_axes(value)) is not None:
         column = as_table({"value": value}, origin)
         values = column.labels("value") if column.is_text("value") else column.numbers("value")
-        return values if axes == (None,) or values.dtype == object else Labelled(values, axes)
+        values = values == 1 if value.dtype == bool else values
+        return values if axes == (None,) else Labelled(values, axes)
     try:
         array = value if is_sparse(value) or np.ma.isMaskedArray(value) else np.asarray(value)
         if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):
@@ -114,20 +115,17 @@ def normalised(value: Any, origin: str) -> Any:
     except (TypeError, ValueError):
         cause = f"{origin} is no array of numbers: its rows differ in length, or it holds something else."
         raise ModelError(cause, "Pass a number, an array, a table, a dict or a path.") from None
-    return array.astype(object) if array.dtype.kind in "OU" else numeric(array)
-
-
-def _leaves(mapping: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    for key, value in mapping.items():
-        key = above + (key if isinstance(key, tuple) else (key,))
-        yield from _leaves(value, key) if isinstance(value, Mapping) else [(key, value)]
+    if type(array) is np.ndarray and array.dtype == bool:
+        return array
+    return array.astype(object) if array.dtype.kind in "OU" else conversion.numeric(array)
 
 
 def _from_mapping(mapping: Mapping[Any, Any], origin: str) -> Any:
     from plainopt.dsl.files import as_table
 
-    leaves = list(_leaves(mapping))
-    if all(value is None or isinstance(value, (int, float, complex, np.number)) for _, value in leaves):
+    leaves = list(conversion.leaves(mapping))
+    numbers = all(value is None or isinstance(value, (int, float, complex, np.number, np.bool_)) for _, value in leaves)
+    if numbers or all(isinstance(value, str) for _, value in leaves):
         if len({len(key) for key, _ in leaves}) == 1:
             labels = labels_of(list(zip(*(key for key, _ in leaves))), origin)
             if len(repeats := labels.repeats()):

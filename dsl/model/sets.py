@@ -11,7 +11,7 @@ from plainopt.dsl.model.data import DataTable
 from plainopt.dsl.model.saved import labels_of
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import Expr
-from plainopt.dsl.surface.labels import Column, Labels, listed
+from plainopt.dsl.surface.labels import Column, Labels, without_repeats
 from plainopt.dsl.surface.table import function
 from plainopt.grammar.errors import ModelError
 
@@ -32,23 +32,15 @@ def as_set(value: Any) -> Labels:
 def python_set(labels: Iterable[Any]) -> Labels:
     if isinstance(labels, Labels):
         return labels
-    if isinstance(labels, (str, set, frozenset)):
+    if isinstance(labels, (str, set, frozenset)) or not isinstance(labels, Iterable):
         raise ModelError("A set needs its labels in an order.", "Pass a list, such as `sorted(labels)`.")
     if hasattr(labels, "nlevels"):
         return conversion.pandas_labels(labels)
-    members = list(labels)
+    members = [tuple(member) if isinstance(member, (list, np.ndarray)) else member for member in labels]
     parts = [part for member in members for part in (member if isinstance(member, tuple) else [member])]
     if all(isinstance(part, (str, int, np.integer)) for part in parts):
         return without_repeats(Labels.of(members))
     return without_repeats(labels_of(list(zip(*members)) if isinstance(members[0], tuple) else [members], "the labels"))
-
-
-def without_repeats(labels: Labels) -> Labels:
-    if len(repeats := labels.repeats()):
-        raise ModelError(
-            f"{listed(labels.members(repeats[:1]))} stands twice in this set.", "Keep one, or use `unique`."
-        )
-    return labels
 
 
 def _labels_along(value: Any, axis: int, user: str) -> Labels:

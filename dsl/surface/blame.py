@@ -17,7 +17,7 @@ def _entries(value: Array) -> Array:
 
 
 def _is_bad(value: Array) -> Array:
-    return ~np.isfinite(_entries(value))  # type: ignore[no-any-return]
+    return ~np.isfinite(_entries(value))
 
 
 def not_finite(
@@ -30,7 +30,7 @@ def not_finite(
                 cause = node.op.describe(values.inputs, position)
             else:
                 cause = (
-                    f"An array in `{title}` holds {_entries(values.stored(node)).flat[position]}{entry(node, position)}"
+                    f"An array in {title} holds {_entries(values.stored(node)).flat[position]}{entry(node, position)}"
                 )
             return ModelError(
                 f"{cause}, and the model uses it.",
@@ -43,10 +43,10 @@ def not_finite(
             place = places.get(node, place)
         position = int(np.argmax(_is_bad(values(node))))
         found = values(node).flat[position]
-    text = place.text if place else title
-    needs = f"`{node.op.name}` needs {node.op.domain}" if node.op.domain else "It is beyond the range of floating point"
+    text = f"`{place.text}`" if place else title[:1].upper() + title[1:]
+    needs = f"`{node.op.name}` needs {node.op.domain}" if node.op.domain else "A finite number is needed"
     return ModelError(
-        f"`{text}` gives {found:g}{entry(node, position)}. {needs}.", "Check the values that go into it.", place
+        f"{text} gives {found:g}{entry(node, position)}. {needs}.", "Check the values that go into it.", place
     )
 
 

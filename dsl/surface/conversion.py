@@ -1,20 +1,22 @@
-"""From what users pass (numbers, arrays, lists, pandas objects) to expressions, and from expressions to plain values."""
+"""From what users pass (numbers, arrays, lists, pandas objects) to expressions, and back to plain values."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import datetime
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from plainopt.dsl.core.conditions import Missing
 from plainopt.dsl.core.linear import stack
 from plainopt.dsl.core.matrix import Array, is_sparse
-from plainopt.dsl.core.tree import Node, constant, literal
+from plainopt.dsl.core.tree import Constant, Node, constant, literal
 from plainopt.dsl.core.values import NeedsSolution
+from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import CONDITION, NUMBER, STRETCH, TEXT, TRANSPOSED, Axis, Expr, Operand, Relation
 from plainopt.dsl.surface.frames import innermost
-from plainopt.dsl.surface.labels import Column, Labels, spelt
-from plainopt.dsl.surface.table import FUNCTIONS
+from plainopt.dsl.surface.labels import Column, Labels, spelt, without_repeats
 from plainopt.grammar.errors import ModelError
 
 
@@ -29,16 +31,23 @@ def expression(value: Any) -> Expr:
     if isinstance(value, str):
         column = Column.words([value])
         return Expr.of_labels(Column(column.codes.reshape(()), column.vocabulary)).at(spelt(value))
+    if isinstance(value, datetime.date):  # As a table's dates are labelled.
+        return expression(str(value).removesuffix(" 00:00:00"))
+    if isinstance(value, Mapping):
+        return labelled([(key, expression(item)) for key, item in leaves(value)])
     if isinstance(value, Relation):
         return operators.compare(value.left, value.operator, value.right)
     if isinstance(value, Labels) and value.width == 1:
-        return Expr.of_labels(value.columns[0], (None if value.positional else value,)).at(value.name or None)
+        return Expr.of_labels(value.columns[0], (None if value.positional else value,)).at(
+            value.name.strip("`") or None
+        )
     if hasattr(value, "as_expression"):
         return value.as_expression()  # type: ignore[no-any-return]
     if is_sparse(value):
         return Expr(constant(numeric(value).copy()), place="the sparse matrix")
     if (axes := pandas_axes(value)) is not None:
-        return Expr(expression(value.to_numpy()).node, axes, place=str(getattr(value, "name", None) or "the table"))
+        name = value.name if value.ndim == 1 else None
+        return expression(value.to_numpy()).moved(lambda node: node, axes, None).at(str(name or "the table"))
     if isinstance(value, (list, tuple)) and not all(isinstance(item, (int, float)) for item in value):
         return array_of([expression(item) for item in value])
     array = np.asarray(value) if isinstance(value, (list, tuple, range)) or hasattr(value, "__array__") else None
@@ -68,7 +77,7 @@ def numeric(value: Any) -> Any:
         from scipy.sparse import csr_array
 
         return csr_array(value, dtype=dtype) if value.ndim == 2 else value.toarray().astype(dtype)
-    return value.astype(dtype).filled(np.nan) if np.ma.isMaskedArray(value) else np.asarray(value, dtype)
+    return np.asarray(np.ma.filled(value.astype(dtype, copy=False), np.nan))
 
 
 def pandas_axes(value: Any) -> tuple[Axis, ...] | None:
@@ -110,15 +119,29 @@ def array_of(items: Sequence[Expr]) -> Expr:
             )
     frame = innermost([item.frame for item in items])
     if any(item.kind == TEXT for item in items):
-        words = np.array([labels_in(item.alone()).labels() for item in items], object)
+        words = np.array([labels_in(item.alone()).labels().tolist() for item in items], object)
         column = Column.words(words.ravel().tolist())
         return Expr.of_labels(Column(column.codes.reshape(words.shape), column.vocabulary))
     kind = CONDITION if all(item.kind == CONDITION for item in items) else NUMBER
-    if frame is None and all(item.node.op.name == "constant" and not is_sparse(item.node.op.array) for item in items):  # type: ignore[attr-defined]
-        node = constant(np.array([numbers(item).node.op.array for item in items]))  # type: ignore[attr-defined]
-        return Expr(node, (None, *items[0].axes), None, items[0].facts, kind)
-    nodes, axes, frame, facts = operators.aligned([item.lifted(frame) for item in items], "A list")
+    nodes, axes, frame, facts = operators.aligned([numbers(item).lifted(frame) for item in items], "A list")
+    arrays = [op.array for node in nodes if isinstance(op := node.op, Constant) and not is_sparse(op.array)]
+    if frame is None and len(arrays) == len(nodes):
+        return Expr(constant(np.array(arrays)), (None, *axes), None, facts, kind)
     return Expr(stack(nodes, int(frame is not None)), (None, *axes), frame, facts, kind)
+
+
+def leaves(mapping: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The keys of nested mappings join into tuples, so the inner ones need not agree."""
+    for key, value in mapping.items():
+        key = above + (key if isinstance(key, tuple) else (key,))
+        yield from leaves(value, key) if isinstance(value, Mapping) else [(key, value)]
+
+
+def labelled(entries: Sequence[tuple[tuple[Any, ...], Expr]]) -> Expr:
+    """`{"a": 1, "b": 2}`, from the parts of each label and its value."""
+    labels = without_repeats(Labels.of([key if len(key) > 1 else key[0] for key, _ in entries]))
+    values = array_of([value for _, value in entries])
+    return values.moved(lambda node: node, (labels, *values.axes[1:]), values.frame)
 
 
 def numbers(value: Operand) -> Expr:
@@ -148,9 +171,7 @@ def exact(x: Expr, node: Node | None = None) -> Array:
     except NeedsSolution as error:
         raise error.at(x.error("").place) from None
     if value.dtype.kind != "i" and not np.isfinite(value).all():
-        from plainopt.dsl.surface.blame import not_finite
-
-        raise not_finite(x.node, x.known().values, {}, x.text).at(x.error("").place)
+        raise not_finite(x.node, x.known().values, {}, f"`{x.text}`").at(x.error("").place)
     return value
 
 
@@ -200,40 +221,8 @@ def labels_in(x: Expr) -> Column:
     found = x.known().exact(codes)
     if vocabulary is None or found.min(initial=0) >= 0:
         return Column(found.astype(np.int64, copy=False), vocabulary)
-    exact(x)  # An empty cell, which its numbers lack too.
-    raise AssertionError
-
-
-_NUMPY_NAMES = {"absolute": "abs", "maximum": "max", "minimum": "min", "conjugate": "conj", "true_divide": "divide"}
-_NUMPY_RELATIONS = {"less_equal": "<=", "greater_equal": ">=", "equal": "==", "right_shift": ">>", "left_shift": "<<"}
-
-
-def numpy_call(name: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
-    name = _NUMPY_NAMES.get(name, name.replace("arc", "a"))
-    first, rest = expression(inputs[0]), inputs[1:]
-    methods = {
-        "add": "add",
-        "subtract": "sub",
-        "multiply": "mul",
-        "divide": "truediv",
-        "power": "pow",
-        "negative": "neg",
-    }
-    methods |= {"matmul": "matmul", "less": "lt", "greater": "gt", "not_equal": "ne", "bitwise_xor": "xor"}
-    if "out" not in options:
-        if name in _NUMPY_RELATIONS:
-            return Relation(first, _NUMPY_RELATIONS[name], *rest)
-        if name in methods:
-            return getattr(first, f"__{methods[name]}__")(*rest)
-        if name == "square":
-            return first**2
-        if name == "add.reduce":
-            return FUNCTIONS["sum"].call(first, axis=options.get("axis"))
-        if name in FUNCTIONS:
-            return FUNCTIONS[name].call(*inputs)
-    raise ModelError(
-        f"NumPy's `{name}` cannot work on an expression here.", "Use plainopt's functions, and `a = a + x`."
-    )
+    empty = not_finite(x.node, x.known().values, {}, f"`{x.text}`", lambda value: Missing().value(value) == 1)
+    raise empty.at(x.error("").place)
 
 
 from plainopt.dsl.surface import operators  # noqa: E402

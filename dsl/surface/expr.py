@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
@@ -20,13 +21,30 @@ from plainopt.grammar.errors import ModelError, Place
 
 STRETCH = ...  # An axis of length 1 that was inserted on purpose, and so may broadcast.
 Axis: TypeAlias = Labels | EllipsisType | None
-Operand: TypeAlias = "Expr | ArrayLike | Sequence[Any]"
+Operand: TypeAlias = "Expr | Relation | ArrayLike | Sequence[Any] | Mapping[Any, Any]"
 Words: TypeAlias = Callable[[], tuple[Node, Vocabulary | None]]
 
 NUMBER, CONDITION, TEXT, TRANSPOSED = "number", "condition", "text", "transposed vector"
 
 
-class Expr:
+class _Logic:
+    """`&`, `|` and `~`, which stand for `and`, `or` and `not` in Python."""
+
+    __slots__ = ()
+
+    def __and__(self: Any, other: Operand) -> Expr:
+        return operators.logic("and", [self, other])
+
+    def __or__(self: Any, other: Operand) -> Expr:
+        return operators.logic("or", [self, other])
+
+    __rand__, __ror__ = __and__, __or__
+
+    def __invert__(self: Any) -> Expr:
+        return operators.logic("not", [self])
+
+
+class Expr(_Logic):
     """An array expression in variables and data.
 
     Inside a comprehension, `node` has one more axis in front, for the rows of `frame`. `words`, where there are any,
@@ -121,7 +139,7 @@ class Expr:
     def known(self) -> Facts:
         return self.facts or Facts(Values())
 
-    def require(self, holds: Callable[[Array], object], cause: str, mend: str) -> None:
+    def require(self, holds: Callable[[Array], Any], cause: str, mend: str) -> None:
         """A condition on data, which is asked again of each solve's data."""
         node, error = self.node, self.error(cause, mend)
         if node.degree:
@@ -193,6 +211,9 @@ class Expr:
     def __mod__(self, other: Operand) -> Expr:
         return operators.remainder(self, other)
 
+    def __rmod__(self, other: Operand) -> Expr:
+        return operators.remainder(other, self)
+
     def __pow__(self, other: Operand) -> Expr:
         return operators.power(self, other)
 
@@ -245,18 +266,35 @@ class Expr:
             "Use `po.max`, `po.min` or `po.where` in place of Python's `max`, `min` and `if`.",
         )
 
+    def __float__(self) -> NoReturn:
+        raise ModelError(
+            "An expression is no number before the model is solved.",
+            "Use `po.exp` and its like in place of `math`'s functions, and `result[x]` for a value.",
+        )
+
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
         """One opaque object, so that SciPy's sparse arrays leave `A @ x` to us."""
+        caller = sys._getframe(1)
+        if caller.f_code.co_name == "dot" and caller.f_globals["__name__"].startswith("pandas."):
+            raise ModelError(
+                "pandas does not leave its `@` to an expression, and would pair the labels by position.",
+                'Make the left side a param first, as in `m.param("A", frame) @ x`.',
+            )
         box = np.empty((), object)
         box[()] = self
         return box
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """NumPy's operators and functions, as in `A @ x` and `np.exp(x)`."""
-        return conversion.numpy_call(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), inputs, options)
+        return numpy_calls.ufunc(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), inputs, options)
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: object, arguments: Sequence[Any], options: Mapping[str, Any]
+    ) -> Any:
+        return numpy_calls.function(function.__name__, arguments, options)
 
 
-class Relation:
+class Relation(_Logic):
     """A comparison that may become a constraint."""
 
     __slots__ = ("left", "operator", "right")
@@ -271,5 +309,5 @@ class Relation:
         )
 
 
-from plainopt.dsl.surface import conversion, indexing, operators  # noqa: E402
+from plainopt.dsl.surface import conversion, indexing, numpy_calls, operators  # noqa: E402
 from plainopt.dsl.surface.table import FUNCTIONS  # noqa: E402

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -16,8 +17,6 @@ class Unroll(Exception):
 class Frame:
     """`rows[k]` is the row of the enclosing comprehension that row k belongs to."""
 
-    __slots__ = ("depth", "parent", "rows")
-
     def __init__(self, parent: Frame | None, rows: Array) -> None:
         self.parent, self.rows = parent, rows
         self.depth: int = parent.depth + 1 if parent is not None else 1
@@ -25,6 +24,13 @@ class Frame:
     @property
     def length(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def filter(self) -> Frame | None:
+        """The innermost frame, this one included, that leaves out some rows of its parent."""
+        if self.parent is None:
+            return None
+        return self.parent.filter if np.bincount(self.rows, minlength=self.parent.length).all() else self
 
     def rows_in(self, outer: Frame | None) -> Array:
         if outer is None:

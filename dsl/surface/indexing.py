@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plainopt.dsl.core.linear import gather, reshape, window
-from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Node, literal
+from plainopt.dsl.core.linear import Selection, gather, reshape, window
+from plainopt.dsl.core.matrix import Array, Sparse
+from plainopt.dsl.core.tree import Node, Shape, literal
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import CONDITION, STRETCH, TEXT, Axis, Expr
 from plainopt.dsl.surface.frames import Frame, Unroll, innermost
 from plainopt.dsl.surface.labels import Column, Labels, members, spelt
 from plainopt.grammar.errors import ModelError, Place
+
+SPARSE_FROM = 10**6  # A matrix with fewer entries costs little to make dense.
 
 
 class Computed(NamedTuple):
@@ -31,6 +33,24 @@ class _Pick(NamedTuple):
     axes: tuple[Axis, ...]
     frame: Frame | None
     paired: bool = True  # Index arrays pair up entry by entry; a slice stands alone.
+
+
+class _Entries(Selection):
+    """Single entries of a matrix of data, which a sparse one gives up without becoming dense."""
+
+    name = "entries"
+
+    def __init__(self, rows: Array, columns: Array) -> None:
+        self.rows, self.columns = rows, columns
+
+    def shape(self, *children: Node) -> Shape:
+        return self.rows.shape
+
+    def value(self, x: Array) -> Array:
+        return x[self.rows, self.columns]
+
+    def sparse_value(self, x: Sparse) -> Array:
+        return np.asarray(x.tocsr()[self.rows, self.columns])
 
 
 def index(x: Expr, items: Sequence[Any]) -> Expr:
@@ -117,15 +137,16 @@ def _slice(x: Expr, length: int, item: slice) -> range | _Pick:
         if end is not None and end.shape:
             raise end.error(f"The end of a slice must be one number, and `{end.text}` has shape {end.shape}.")
         values = None if end is None else conversion.integers(end.lifted(frame), "the end of a slice")
-        if end is not None and values is not None and isinstance(written, Computed):
-            if (wrong := (values < 0) | (values > length)).any():
-                raise end.error(
-                    f"The slice end `{end.text}` gives {values[wrong].flat[0]}, but this axis of `{x.text}` has length {length}.",
-                    "Keep it between 0 and that length, with `max`, `min` or a condition.",
-                )
+        computed = values if values is not None and isinstance(written, Computed) else np.zeros(0)
+        if end is not None and len(wrong := computed[(computed < 0) | (computed > length)]):
+            raise end.error(
+                f"The slice end `{end.text}` gives {wrong[0]}, but this axis of `{x.text}` has length {length}.",
+                "Keep it between 0 and that length, with `max`, `min` or a condition.",
+            )
         found.append(values)
     if frame is None:
-        chosen = range(length)[slice(*[None if end is None else int(end) for end in found], step)]
+        first, last = (None if end is None else int(end) for end in found)
+        chosen = range(length)[first:last:step]
         return chosen if len(chosen) else range(0)
     start, stop = found
     if start is None or stop is None or step < 0 or min(start.min(initial=0), stop.min(initial=0)) < 0:
@@ -182,7 +203,7 @@ def _found(x: Expr, labels: Labels, columns: Sequence[Column], place: Place | No
         )[0]
         raise ModelError(
             f"`{x.text}` has no entry for {spelt(label)}: that label is not in {labels.title}.",
-            f"{labels.suggestion(label)} If it is rightly absent, add a condition, or declare the data with `default 0`.",
+            f"{labels.suggestion(label)} If it is rightly absent, add a condition, or `default 0` to the data.",
             place,
         )
     return positions
@@ -258,7 +279,10 @@ def _selected(x: Expr, picks: Sequence[range | _Pick | None]) -> Expr:
     width = math.prod(shape[reach:])
 
     def move(node: Node) -> Node:
-        table = reshape(window(node, tuple(bounds)), (rows, width) if len(shape) > reach else (rows,))
+        cut = window(node, tuple(bounds))
+        if not node.degree and cut.ndim == 2 and width == 1 and len(flat) and cut.size > SPARSE_FROM:
+            return reshape(_Entries(*np.divmod(flat, cut.shape[1]))(cut), full)
+        table = reshape(cut, (rows, width) if len(shape) > reach else (rows,))
         return reshape(gather(table, flat), full)
 
     return x.moved(move, tuple(axes), frame)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +14,7 @@ from plainopt.grammar.errors import ModelError, nearest
 
 Label: TypeAlias = "str | int | tuple[str | int, ...]"
 MOST_LISTED = 5
+MOST_COMPARED = 50_000  # Labels among which the nearest to a misspelt one is sought.
 MOST_TUPLES = 2 * 10**7
 
 
@@ -83,10 +84,13 @@ class Column(NamedTuple):
 
     @staticmethod
     def words(labels: Sequence[Any]) -> Column:
-        codes = dict(zip(distinct := dict.fromkeys(labels), range(len(distinct))))
-        if all(isinstance(word, (int, np.integer)) for word in codes):
+        distinct = dict.fromkeys(labels)
+        if all(isinstance(word, (int, np.integer)) for word in distinct):
             return Column(np.array(labels, np.int64))
-        words = np.fromiter(codes, object, len(codes))
+        by_text = dict(zip(map(str, distinct), distinct))
+        by_code = dict(zip(by_text, range(len(by_text))))
+        codes = by_code if set(map(type, distinct)) == {str} else {word: by_code[str(word)] for word in distinct}
+        words = np.fromiter(by_text.values(), object, len(by_text))
         return Column(np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels)), Vocabulary(words))
 
     def coded(self) -> Column:
@@ -103,7 +107,7 @@ class Column(NamedTuple):
         return Column(self.codes[rows], self.vocabulary)
 
     def labels(self) -> Array:
-        return self.vocabulary.words[self.codes] if self.vocabulary else self.codes
+        return self.vocabulary.words[self.codes, ...] if self.vocabulary else self.codes
 
     def codes_in(self, other: Column) -> Array:
         """The codes that these labels have in a coded column, or -1."""
@@ -166,7 +170,7 @@ class Labels:
         return wanted.width == self.width and bool(self.find(wanted.columns)[0] >= 0)
 
     def __repr__(self) -> str:
-        return f"<plainopt set of {listed(self.members(slice(MOST_LISTED + 1)), len(self))}>"
+        return f"<plainopt set of {self.listed()}>"
 
     @property
     def width(self) -> int:
@@ -181,6 +185,12 @@ class Labels:
 
     def members(self, rows: Array | slice = slice(None)) -> list[Label]:
         return members([Column(column.codes[rows], column.vocabulary) for column in self.columns])
+
+    def listed(self, rows: Array | None = None) -> str:
+        """The first few of these members, for a message."""
+        rows = np.arange(len(self)) if rows is None else rows
+        more = f" and {len(rows) - MOST_LISTED} more" if len(rows) > MOST_LISTED else ""
+        return ", ".join(map(spelt, self.members(rows[:MOST_LISTED]))) + more or "no members"
 
     def take(self, rows: Array) -> Labels:
         return Labels([column.take(rows) for column in self.columns], self.name)
@@ -203,7 +213,7 @@ class Labels:
         keys = combined(self.columns)[0]
         if (np.diff(np.sort(keys)) != 0).all():
             return keys[:0]
-        return np.setdiff1d(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
+        return np.delete(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
 
     def distinct(self) -> Labels:
         repeats = self.repeats()
@@ -222,23 +232,26 @@ class Labels:
             assert column.vocabulary
             words = column.vocabulary.words
             if isinstance(part, str) and column.vocabulary.locate(np.array([part], object))[0] < 0:
-                near = nearest(part, map(str, words[:50_000].tolist()))
+                near = nearest(part, map(str, words[:MOST_COMPARED].tolist()))
                 if near is not None:
                     return f'Did you mean "{near}"?'
-        return f"It has {listed(self.members(slice(MOST_LISTED + 1)), len(self))}."
+        return f"It has {self.listed()}."
 
     def order_of(self, other: Labels, own: str, others: str) -> Array | None:
-        """Where each of these members stands in `other`, which must have the same ones; None if the order is the same."""
-        if self.columns is other.columns or (self.width == other.width and all(map(_is, self.columns, other.columns))):
+        """Where each member stands in `other`, which must have the same ones; None if the order is the same too."""
+        if self.width == other.width and all(map(operator.is_, self.columns, other.columns)):
             return None
         if self.width != other.width:
-            raise ModelError(f"The labels of {own} have {self.width} parts, and those of {others} {other.width}.")
+            raise ModelError(
+                f"The labels of {own} have {self.width} parts, and those of {others} {other.width}.",
+                "Pair them in a comprehension, as in `[x[p, s] * c[p] for (p, s) in Routes]`.",
+            )
         order = other.find(self.columns)
         if len(self) == len(other) and (order >= 0).all():
             return None if (np.diff(order) == 1).all() else order
         only_here, only_there = np.flatnonzero(order < 0), np.flatnonzero(self.find(other.columns) < 0)
         differences = [
-            f"only {name} has {listed(labels.members(rows[: MOST_LISTED + 1]), len(rows))}"
+            f"only {name} has {labels.listed(rows)}"
             for name, labels, rows in ((own, self, only_here), (others, other, only_there))
             if len(rows)
         ]
@@ -248,8 +261,10 @@ class Labels:
         )
 
 
-def _is(a: object, b: object) -> bool:
-    return a is b
+def without_repeats(labels: Labels) -> Labels:
+    if len(repeats := labels.repeats()):
+        raise ModelError(f"{labels.listed(repeats[:1])} stands twice in this set.", "Keep one, or use `unique`.")
+    return labels
 
 
 def members(columns: Sequence[Column]) -> list[Label]:
@@ -261,8 +276,3 @@ def spelt(label: Label) -> str:
     if isinstance(label, tuple):
         return f"({', '.join(map(spelt, label))})"
     return f'"{label}"' if isinstance(label, str) else str(label)
-
-
-def listed(labels: Sequence[Label], count: float = math.inf) -> str:
-    more = f" and {count - MOST_LISTED} more" if len(labels) > MOST_LISTED else ""
-    return ", ".join(map(spelt, labels[:MOST_LISTED])) + more or "no members"

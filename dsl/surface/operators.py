@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from plainopt.dsl.core import arithmetic, products
-from plainopt.dsl.core.conditions import Compare, Logic, Remainder
+from plainopt.dsl.core.conditions import Compare, Logic, Missing, Remainder
 from plainopt.dsl.core.linear import gather, reshape, swap_last
 from plainopt.dsl.core.tree import Atom, Node, constant, literal
-from plainopt.dsl.core.values import Facts
+from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import CONDITION, NUMBER, STRETCH, TEXT, TRANSPOSED, Axis, Expr, Operand
 from plainopt.dsl.surface.frames import Frame, innermost
@@ -22,26 +22,26 @@ from plainopt.grammar.errors import ModelError
 def aligned(operands: Sequence[Expr], user: str) -> tuple[list[Node], tuple[Axis, ...], Frame | None, Facts | None]:
     """Nodes that NumPy's broadcasting pairs as the language does, and the axes, frame and facts of the result."""
     frame, facts, first = None, None, None
-    axes: list[Axis] = []
-    lengths: list[int] = []
     nodes = []
     for x in operands:
         facts = facts or x.facts
+        # Labels keep the order of a variable's set, on whichever side the data stand.
+        if x.axes and (first is None or (x.node.degree and not first.node.degree)):
+            first = x
         if x.frame is not None:
             frame = innermost([frame, x.frame])
+    axes, lengths = ([], []) if first is None else (list(first.axes), list(first.shape))
     for x in operands:
         node = x.node if x.frame is None else x.lifted(frame).node
-        if x.axes and first is None:
-            first, axes, lengths = x, list(x.axes), list(x.shape)
-        elif x.axes and first is not None:
+        if x.axes and first is not None and x is not first:
             if x.ndim != len(axes):
-                raise _mismatch(first, x, user)
+                raise _mismatch(first, x, operands, user)
             for k, (axis, length) in enumerate(zip(x.axes, x.shape)):
                 if isinstance(own := axes[k], Labels) and isinstance(axis, Labels):
                     order = own.order_of(axis, f"`{first.text}`", f"`{x.text}`")
                     node = node if order is None else gather(node, order, x.lead + k)
                 elif length != lengths[k] and STRETCH not in (own, axis):
-                    raise _mismatch(first, x, user)
+                    raise _mismatch(first, x, operands, user)
                 elif axis is not STRETCH and not isinstance(own, Labels) and (length != 1 or lengths[k] == 1):
                     axes[k], lengths[k] = axis, length
                 elif own is STRETCH and axis is not STRETCH:
@@ -55,7 +55,8 @@ def aligned(operands: Sequence[Expr], user: str) -> tuple[list[Node], tuple[Axis
     return nodes, tuple(axes), frame, facts
 
 
-def _mismatch(a: Expr, b: Expr, user: str) -> ModelError:
+def _mismatch(one: Expr, other: Expr, operands: Sequence[Expr], user: str) -> ModelError:
+    a, b = operands if len(operands) == 2 else (one, other)
     wide, narrow = (a, b) if a.ndim >= b.ndim else (b, a)
     mend = "Give both sides the same shape."
     if wide.ndim == 2 and narrow.ndim == 1:
@@ -182,11 +183,22 @@ def matmul(left: Operand, right: Operand) -> Expr:
 
 def compare(left: Operand, operator: str, right: Operand) -> Expr:
     a, b = conversion.expression(left), conversion.expression(right)
-    if TEXT in (a.kind, b.kind) or (a.words and b.words and operator in ("==", "!=")):
+    if TEXT in (a.kind, b.kind) or (a.words and b.words and operator in ("==", "!=") and any(map(_names, (a, b)))):
         a, b = _ranked(a, b)
     elif operator not in ("==", "!="):
         a, b = (conversion.real_numbers(x, f"`{operator}`") for x in (a, b))
     return entrywise(Compare(operator), [a, b], f"`{operator}`", CONDITION)
+
+
+def _names(x: Expr) -> bool:
+    """Whether some entries can be told apart only as labels: words, or integers too long for floating point."""
+    node = x.node
+
+    def question(values: Values) -> bool:
+        numbers = values(node)
+        return bool((np.isnan(numbers) & (Missing().value(numbers) == 0)).any() or (np.abs(numbers) >= 2**53).any())
+
+    return x.known().ask(question)
 
 
 def _ranked(a: Expr, b: Expr) -> list[Expr]:

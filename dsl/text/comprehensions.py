@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plainopt.dsl.atoms import piecewise, reductions
 from plainopt.dsl.core.linear import SegmentSum, gather, reshape, total
 from plainopt.dsl.core.matrix import Array, runs
 from plainopt.dsl.core.tree import constant
@@ -15,6 +14,7 @@ from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import Axis, Expr
 from plainopt.dsl.surface.frames import Frame, Unroll
 from plainopt.dsl.surface.labels import Column, Labels, combined, require_tuples
+from plainopt.dsl.surface.table import FUNCTIONS
 from plainopt.grammar.errors import ModelError
 
 
@@ -28,6 +28,18 @@ class Scope(NamedTuple):
     @property
     def length(self) -> int:
         return 1 if self.frame is None else self.frame.length
+
+    def value_of(self, name: str) -> Any:
+        """Without the rows that have been left out since it was bound: `x[t-1] … if t > 0` must not see t = 0."""
+        return _narrowed(self.names[name], None if self.frame is None else self.frame.filter)
+
+
+def _narrowed(value: Any, frame: Frame | None) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_narrowed(part, frame) for part in value)
+    if isinstance(value, Expr) and value.frame is not None and frame is not None and value.frame.depth < frame.depth:
+        return value.lifted(frame)
+    return value
 
 
 class Rows(NamedTuple):
@@ -86,8 +98,8 @@ class Rows(NamedTuple):
         else:  # A shorter group repeats its last term, which changes no maximum.
             within = np.minimum(np.arange(widest), counts[:, None] - 1)
             table = gather(term.node, np.argsort(owners, kind="stable")[(np.cumsum(counts) - counts)[:, None] + within])
-        reduce = {"max": piecewise.max, "min": piecewise.min, "prod": reductions.prod}[name]
-        return reduce(Expr(table, (None, *term.axes), outer, term.facts), axis=0)
+        result: Expr = FUNCTIONS[name].call(Expr(table, (None, *term.axes), outer, term.facts), axis=0)
+        return result
 
 
 def product(scope: Scope, count: int) -> tuple[Array, Array]:
@@ -108,9 +120,8 @@ def join(fixed: Sequence[Column], parts: Sequence[Column], *, ordered: bool) -> 
     if len(parts) > 1:
         distinct = Column(keys).coded()
         keys, wanted = distinct.codes, Column(wanted).codes_in(distinct)
-    span = (
-        int(max(keys.max(initial=0), wanted.max(initial=0))) + 2
-    )  # The last place is that of -1, which matches nothing.
+    # The last place is that of -1, which matches nothing.
+    span = int(max(keys.max(initial=0), wanted.max(initial=0))) + 2
     if not ordered and np.bincount(wanted[wanted >= 0], minlength=1).max() <= 1:
         owner = np.full(span, -1)
         owner[wanted] = np.arange(len(wanted))

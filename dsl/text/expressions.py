@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +14,11 @@ from plainopt.dsl import atoms
 from plainopt.dsl.core.tree import Node, constant
 from plainopt.dsl.core.values import Facts, NeedsSolution
 from plainopt.dsl.model.data import Archive, DataTable, datum
-from plainopt.dsl.model.sets import as_set, without_repeats
+from plainopt.dsl.model.sets import as_set
 from plainopt.dsl.surface import conversion, indexing, operators
 from plainopt.dsl.surface.expr import CONDITION, TEXT, Expr
 from plainopt.dsl.surface.frames import Unroll, innermost
-from plainopt.dsl.surface.labels import Column, Label, Labels
+from plainopt.dsl.surface.labels import Column, Label, Labels, without_repeats
 from plainopt.dsl.surface.table import FUNCTIONS
 from plainopt.dsl.text.comprehensions import Rows, Scope
 from plainopt.dsl.text.loops import Loops
@@ -67,7 +67,7 @@ class Evaluator:
             syntax.Call: self._call,
             syntax.Index: self._index,
             syntax.Display: self._display,
-            syntax.Mapping: self._mapping,
+            syntax.Mapping: lambda mapping, scope: conversion.labelled(list(self._entries(mapping, scope))),
             syntax.Comprehension: self._listed,
         }
 
@@ -110,7 +110,7 @@ class Evaluator:
     def _name(self, name: syntax.Name, scope: Scope) -> Any:
         word = name.name
         if word in scope.names:
-            return scope.names[word]
+            return scope.value_of(word)
         if self.is_declared(word):
             value = self.names[word][0]
             if isinstance(value, NeedsSolution):  # Only `show` can use it, once the model is solved.
@@ -131,6 +131,8 @@ class Evaluator:
         mend = f"Did you mean `{near}`?" if near else "Declare it above this line with `var`, `param`, `set` or `let`."
         if halves := [k for k in range(1, len(word)) if word[:k] in own and word[k:] in own]:
             mend = f"For a product, write `{word[: halves[0]]} * {word[halves[0] :]}`."
+        elif word in self.names:
+            mend = "A function can use only what is declared above it, and so cannot call itself."
         elif word == "e":
             mend = "Write `exp(x)` for e^x."
         return ModelError(f"`{word}` is not defined.", mend)
@@ -192,6 +194,8 @@ class Evaluator:
         if isinstance(value, Archive):
             return value.member(conversion.word(items[0], "the name"))
         if isinstance(value, tuple):
+            if len(items) == 1 and (k := _written_numbers(index.items[0])) in range(-len(value), len(value)):
+                return value[int(k)]
             value = conversion.array_of(list(map(conversion.expression, value)))
         x = conversion.expression(value).at(index.operand.place)
         return indexing.index(Expr.of_labels(value.columns[0]) if isinstance(value, Labels) else x, items)
@@ -200,10 +204,9 @@ class Evaluator:
         if isinstance(item, syntax.Slice):
             return slice(*(self._item(end, scope) for end in (item.start, item.stop, item.step)))
         value = None if item is None else self(item, scope)
-        computed = (
-            isinstance(value, Expr) and value.kind != TEXT and item is not None and _written_numbers(item) is None
-        )
-        return indexing.Computed(value) if computed else value
+        if isinstance(value, Expr) and value.kind != TEXT and item is not None and _written_numbers(item) is None:
+            return indexing.Computed(value)
+        return value
 
     def _display(self, display: syntax.Display, scope: Scope) -> Any:
         items = display.items
@@ -231,17 +234,24 @@ class Evaluator:
 
         return self.loops.run(comprehension.bindings, scope, at_once, one_by_one).distinct()
 
-    def _mapping(self, mapping: syntax.Mapping, scope: Scope) -> Expr:
-        labels = without_repeats(Labels.of([_label(self(key, scope)) for key in mapping.keys]))
-        values = conversion.array_of([self.expr(value, scope) for value in mapping.values])
-        return values.moved(lambda node: node, (labels, *values.axes[1:]), values.frame)
+    def _entries(self, mapping: syntax.Mapping, scope: Scope) -> Iterator[tuple[tuple[str | int, ...], Expr]]:
+        """As `conversion.leaves` has them."""
+        for key, value in zip(mapping.keys, mapping.values):
+            label = _label(self(key, scope))
+            parts = label if isinstance(label, tuple) else (label,)
+            if isinstance(value, syntax.Mapping):
+                yield from ((parts + inner, x) for inner, x in self._entries(value, scope))
+            else:
+                yield parts, self.expr(value, scope)
 
     def _listed(self, written: syntax.Comprehension, scope: Scope) -> Expr:
+        def one_by_one(each: list[tuple[Label, Scope]]) -> Expr:
+            array = conversion.array_of([self.expr(written.body, inner) for _, inner in each])
+            axis = self.loops.axis(written.bindings, scope)
+            return array.moved(lambda node: node, (axis, *array.axes[1:]), None)
+
         return self.loops.run(
-            written.bindings,
-            scope,
-            lambda rows: rows.listed(self.expr(written.body, rows.scope)),
-            lambda each: conversion.array_of([self.expr(written.body, inner) for _, inner in each]),
+            written.bindings, scope, lambda rows: rows.listed(self.expr(written.body, rows.scope)), one_by_one
         )
 
     def _call(self, call: syntax.Call, scope: Scope) -> Any:

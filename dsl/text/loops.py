@@ -12,13 +12,17 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.sets import as_set
 from plainopt.dsl.surface import conversion, operators
 from plainopt.dsl.surface.expr import TEXT, Axis, Expr
-from plainopt.dsl.surface.frames import Frame, Unroll
-from plainopt.dsl.surface.labels import MOST_LISTED, Column, Label, Labels, listed, members
+from plainopt.dsl.surface.frames import Frame, Unroll, innermost
+from plainopt.dsl.surface.labels import Column, Label, Labels, members
 from plainopt.dsl.text.comprehensions import Rows, Scope, join, product, ragged
 from plainopt.grammar import syntax
 from plainopt.grammar.errors import ModelError
 
 Made = TypeVar("Made")
+
+
+class Key(syntax.Binding):
+    """An index of a `let`. It is looked up by its value later, so even a list of numbers must serve as a set."""
 
 
 class Loops:
@@ -61,6 +65,13 @@ class Loops:
         except Unroll:
             return None
 
+    def axis(self, bindings: Sequence[syntax.Binding], scope: Scope) -> Axis:
+        """The axis that a list over these rows has when it is built at once."""
+        try:
+            return self.rows(bindings, scope).listed(conversion.expression(0)).axes[0]
+        except Unroll:
+            return None
+
     def _each(self, bindings: Sequence[syntax.Binding], scope: Scope) -> Iterator[tuple[tuple[Any, ...], Scope]]:
         if not bindings:
             yield (), scope
@@ -74,8 +85,8 @@ class Loops:
             names = {name: _one_row(value, rows.frame, row) for name, value in rows.scope.names.items()}
             inner = Scope(names, rows.scope.indices)
             if binding.condition is None or self._holds(binding.condition, inner)[0]:
-                for rest, innermost in self._each(bindings[1:], inner):
-                    yield (*(part[row] for part in labels), *rest), innermost
+                for rest, deepest in self._each(bindings[1:], inner):
+                    yield (*(part[row] for part in labels), *rest), deepest
 
     def _holds(self, condition: syntax.Syntax, scope: Scope) -> Array:
         """For each row. The right side of `and` and `or` sees only the rows that the left leaves open."""
@@ -86,6 +97,8 @@ class Loops:
                 inner = scope if scope.frame is None else scope._replace(frame=Frame(scope.frame, undecided))
                 holds[undecided] = self._holds(condition.right, inner)
             return holds
+        if isinstance(condition, syntax.Unary) and condition.operator == "not":
+            return ~self._holds(condition.operand, scope)
         try:
             x = operators.condition(self.evaluate(condition, scope))
             if x.shape:
@@ -122,15 +135,16 @@ class Loops:
             frame = Frame(scope.frame, owners)
             return frame, [Expr.of_labels(Column(numbers), (), frame)], None
         domain = self.evaluate(binding.domain, scope)
-        if isinstance(domain, Expr) and domain.shape and len(names) == 1:
+        if isinstance(domain, Expr) and domain.shape and len(names) == 1 and not isinstance(binding, Key):
             owners, chosen = product(scope, len(domain.alone()))
             frame = Frame(scope.frame, owners)
             entry = domain.moved(lambda node: gather(node, chosen), domain.axes[1:], frame)
-            return frame, [entry], (as_set(domain) if domain.kind == TEXT else domain.axes[0], len(domain))
+            return frame, [entry], (_axis_of(domain), len(domain))
         domain = as_set(domain)
         if len(names) not in (1, domain.width) and len(domain):
             raise ModelError(
-                f"The members of `{binding.domain.place.text}` have {domain.width} parts, and the pattern has {len(names)}.",
+                f"The members of `{binding.domain.place.text}` have {domain.width} parts,"
+                f" and the pattern has {len(names)}.",
                 "Give one name for each part.",
             )
         columns = domain.columns if len(names) in (1, domain.width) else domain.columns[:1] * len(names)
@@ -140,14 +154,14 @@ class Loops:
                 cause = f"`{name.name}` is declared already, so in a pattern it could filter or be a new index."
                 raise ModelError(cause, "Use a new name, and filter with `if`.", name.place)
         if fixed:
-            outer = [
-                conversion.labels_in(conversion.expression(scope.names[names[k]]).lifted(scope.frame)) for k in fixed
-            ]
-            outer = [Column(column.codes.reshape(-1), column.vocabulary) for column in outer]
-            owners, chosen = join(outer, [columns[k] for k in fixed], ordered=ordered)
+            outer, keys = [conversion.expression(scope.names[names[k]]) for k in fixed], [columns[k] for k in fixed]
+            owners, chosen = join(_by_row(outer, scope.frame), keys, ordered=ordered)
             if all(names[k] in scope.indices for k in fixed):
+                matched, unfiltered = chosen, innermost([x.frame for x in outer])
+                if unfiltered is not scope.frame and len(chosen) < len(domain):  # What an `if` leaves out is no slip.
+                    matched = join(_by_row(outer, unfiltered), keys, ordered=False)[1]
                 record = binding, domain, np.zeros(len(domain), bool)
-                self._matched.setdefault((id(binding), id(domain)), record)[2][chosen] = True
+                self._matched.setdefault((id(binding), id(domain)), record)[2][matched] = True
         else:
             owners, chosen = product(scope, len(domain))
         whole = len(chosen) == len(domain) and (scope.length == 1 or (chosen[1:] > chosen[:-1]).all())
@@ -176,10 +190,27 @@ class Loops:
         for binding, domain, matched in self._matched.values():
             if len(left := np.flatnonzero(~matched)):
                 found.append(
-                    f"On line {binding.place.line}, no outer index matches {listed(domain.members(left[: MOST_LISTED + 1]), len(left))}"
+                    f"On line {binding.place.line}, no outer index matches {domain.listed(left)}"
                     f" of `{binding.domain.place.text}`, so that is left out. Is a label misspelt?"
                 )
         return found
+
+
+def _by_row(indices: Sequence[Expr], frame: Frame | None) -> list[Column]:
+    for x in indices:
+        if x.shape:
+            raise x.error(f"In a pattern, `{x.text}` filters, so it must be one label.", "Give the index a new name.")
+    columns = [conversion.labels_in(x.lifted(frame)) for x in indices]
+    return [Column(column.codes.reshape(-1), column.vocabulary) for column in columns]
+
+
+def _axis_of(domain: Expr) -> Axis:
+    """A list of distinct words serves as a set."""
+    if domain.kind == TEXT and domain.ndim == 1:
+        labels = Labels([conversion.labels_in(domain)])
+        if not len(labels.repeats()):
+            return labels
+    return domain.axes[0]
 
 
 def _one_row(value: Any, frame: Frame, row: int) -> Any:

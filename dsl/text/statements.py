@@ -21,6 +21,7 @@ from plainopt.dsl.surface.labels import Label, Labels
 from plainopt.dsl.surface.operators import aligned
 from plainopt.dsl.text.comprehensions import Rows, Scope
 from plainopt.dsl.text.expressions import CONSTANTS, Evaluator, Formula, plain
+from plainopt.dsl.text.loops import Key
 from plainopt.grammar import syntax
 from plainopt.grammar.errors import ModelError
 
@@ -124,7 +125,7 @@ class _Elaboration:
     def fitted(self, value: Any, statement: syntax.Param, written: Sequence[syntax.Syntax], loose: bool) -> Expr:
         """New names among the sizes take the data's sizes."""
         name, warnings = statement.declared.name.name, self.builder.source.warnings
-        default = None if statement.default is None else self.evaluate.expr(statement.default, TOP)
+        default = None if statement.default is None else conversion.numbers(self.evaluate.expr(statement.default, TOP))
         if default is not None and (default.shape or default.node.degree):
             raise default.error("`default` takes one number.", "Write `default 0`.")
         new = [isinstance(size, syntax.Name) and size.name not in self.evaluate.names for size in written]
@@ -141,7 +142,7 @@ class _Elaboration:
         name = statement.name.name
         if name not in self.inputs.supplied:
             value = self.evaluate(statement.value, TOP)
-        elif isinstance(raw := self.inputs.raw(name), (list, tuple, range)):
+        elif isinstance(raw := self.inputs.raw(name), (list, tuple, range, set)):
             self.facts.ask(
                 lambda values: list(given) if isinstance(given := values.inputs.raw(name), type(raw)) else None
             )
@@ -185,13 +186,12 @@ class _Elaboration:
         if statement.parameters is not None:
             value: Any = Formula([name.name for name in statement.parameters], body, len(self.evaluate.names))
         elif statement.bindings is not None:
+            bindings = [Key(b.place, b.names, b.domain, b.condition) for b in statement.bindings]
             value = self.evaluate.loops.run(
-                statement.bindings,
+                bindings,
                 TOP,
-                lambda rows: rows.arranged(self.evaluate.expr(body, rows.scope)),
-                lambda each: self.stacked(
-                    statement.bindings or (), each, [self.evaluate.expr(body, inner) for _, inner in each]
-                ),
+                lambda rows: rows.arranged(self.term(statement, rows.scope)),
+                lambda each: self.stacked(bindings, each, [self.term(statement, inner) for _, inner in each]),
             )
         else:
             try:
@@ -199,6 +199,13 @@ class _Elaboration:
             except NeedsSolution as error:
                 value = error
         self.declare(statement.name, value)
+
+    def term(self, statement: syntax.Let, scope: Scope) -> Expr:
+        value = self.evaluate(statement.value, scope)
+        if isinstance(value, Labels):
+            mend = f"Make it a function, as in `let {statement.name.name}(i) = …`."
+            raise ModelError("An indexed `let` holds numbers, and this is a set.", mend, statement.value.place)
+        return conversion.expression(value)
 
     def stacked(
         self, bindings: Sequence[syntax.Binding], each: Sequence[tuple[Label, Scope]], terms: Sequence[Expr]
@@ -226,7 +233,7 @@ class _Elaboration:
         def one_by_one(each: list[tuple[Label, Scope]]) -> list[Link]:
             built = [self.relations(statement, inner) for _, inner in each]
             sides = [[_same_shape(relation) for relation in link] for link in zip(*built)]
-            if not built or any(len({left.shape for left, _ in link}) > 1 for link in sides):
+            if not built or not all(_laid_out_alike(left, link[0][0]) for link in sides for left, _ in link):
                 return [link._replace(label=label) for (label, _), own in zip(each, built) for link in _numbered(own)]
             whole = [[self.stacked(bindings, each, side) for side in zip(*link)] for link in sides]
             return _numbered([Relation(a, relation.operator, b) for (a, b), relation in zip(whole, built[0])])
@@ -236,10 +243,11 @@ class _Elaboration:
             if bindings
             else _numbered(self.relations(statement, TOP))
         )
-        self.builder.constraint(statement.name and statement.name.name, links, statement.place, statement.line)
+        name = statement.name.name if statement.name else None
+        self.builder.constraint(name, links, statement.place, statement.line)
 
     def relations(self, statement: syntax.Constraint, scope: Scope) -> list[Relation]:
-        relations = []
+        relations: list[Relation] = []
         for chain in statement.relations:
             sides = [self.evaluate.expr(operand, scope) for operand in chain.operands]
             relations += map(Relation, sides, chain.operators, sides[1:])
@@ -247,11 +255,12 @@ class _Elaboration:
 
     def show(self, statement: syntax.Show) -> None:
         try:
-            value = self.evaluate.expr(statement.value, TOP)
+            value = self.evaluate(statement.value, TOP)
+            value = value if isinstance(value, Labels) else conversion.expression(value)
             self.builder.show(statement.name.name, value)
         except NeedsSolution as error:
             self.builder.show(statement.name.name, None)
-            value = error  # type: ignore[assignment]
+            value = error
         if statement.name.name not in self.evaluate.names:
             self.declare(statement.name, value)
 
@@ -266,6 +275,10 @@ class _Elaboration:
 
 def _numbered(relations: Sequence[Relation]) -> list[Link]:
     return [Link(relation, k if len(relations) > 1 else None) for k, relation in enumerate(relations)]
+
+
+def _laid_out_alike(a: Expr, b: Expr) -> bool:
+    return a.shape == b.shape and all(p is q or not isinstance(p, Labels) for p, q in zip(a.axes, b.axes))
 
 
 def _same_shape(relation: Relation) -> list[Expr]:
