@@ -13,13 +13,13 @@ from plainopt.backends.numerics.job import Candidate, Job, Options, Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
-from plainopt.dsl.structure.form import Cone
+from plainopt.dsl.structure.form import Box, Cone
 
 if TYPE_CHECKING:
     from plainopt.backends.cvxpy.matrices import Matrices, Scale
 
 LARGEST_INTERIOR = 60  # The order of a semidefinite cone. An interior point's work grows with its sixth power.
-NOISE = 1e-7  # In the solver's units, what an interior point leaves of an entry that should be 0.
+NOISE = 1e-7  # In the solver's units, what an interior point leaves between an entry and 0, or its bound.
 
 
 class Cvxpy:
@@ -74,8 +74,14 @@ class Cvxpy:
             yield candidate
             if (x := candidate.x) is not None:
                 last = x
-                if (noise := (np.abs(x) <= NOISE * scale.units[: len(x)]) & (x != 0)).any():
-                    yield replace(candidate, x=np.clip(np.where(noise, 0, x), job.box.lower, job.box.upper))
+                if not np.array_equal(clean := _snapped(x, job.box, NOISE * scale.units[: len(x)]), x):
+                    yield replace(candidate, x=clean)
+
+
+def _snapped(x: Array, box: Box, noise: Array) -> Array:
+    for level in (0, box.lower, box.upper):
+        x = np.where(np.abs(x - level) <= noise, level, x)
+    return np.asarray(np.clip(x, box.lower, box.upper))
 
 
 def _run(matrices: Matrices, scale: Scale, solver: str, accuracy: float, *, objective: bool = True) -> Candidate:
@@ -116,7 +122,7 @@ def _run(matrices: Matrices, scale: Scale, solver: str, accuracy: float, *, obje
                 (raw.obj_val, raw.obj_val_dual) if solver == "clarabel" else (raw["info"]["pobj"], raw["info"]["dobj"])
             )
             candidate.gap = abs(primal - dual) / max(abs(primal), 1e-3) if solution.status == cp.OPTIMAL else math.inf
-    if solution.status != cp.OPTIMAL and candidate.status in (Status.OPTIMAL, Status.FAILED):
-        if not job.seconds_left or (most is not None and candidate.iterations >= most):
-            candidate.status, candidate.stopped = Status.LIMIT, True
+    exhausted = not job.seconds_left or (most is not None and candidate.iterations >= most)
+    if exhausted and solution.status != cp.OPTIMAL and candidate.status in (Status.OPTIMAL, Status.FAILED):
+        candidate.status, candidate.stopped = Status.LIMIT, True
     return candidate

@@ -36,7 +36,7 @@ class Translation:
         self.ties: dict[Node, Scaled] = {}
         terms = [(slice(self.n), self.x)]
         for node, columns in matrices.columns.items():
-            needed = matrices.needed[columns].any()
+            needed = bool(matrices.needed[columns].any())
             value = self._quadratic(node, needed) if node in matrices.quadratics else self._atom(node)
             if needed:
                 self.parts[columns.start] = bound = cp.Variable(node.size)

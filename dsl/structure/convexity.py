@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from plainopt.dsl.atoms.elementwise import Exp, GeneralPower, Log
 from plainopt.dsl.atoms.reductions import LogSumExp, Norm2
 from plainopt.dsl.core.arithmetic import DIVIDE, NOTHING, ONE, SQUARE, Add, Power, Square, add, summands
-from plainopt.dsl.core.linear import Sum, broadcast, concatenate, reshape
+from plainopt.dsl.core.linear import Sum, broadcast, concatenate, flatten, gather, reshape
 from plainopt.dsl.core.tree import AFFINE, CONVEX, NONNEGATIVE, Atom, Node, Rewriter, walk
 from plainopt.dsl.core.values import Facts
 from plainopt.dsl.structure.curvature import Analysis
@@ -19,6 +21,7 @@ from plainopt.dsl.structure.quadratics import Proven, curvature_of
 from plainopt.dsl.structure.spellings import as_rows, scaled
 
 MOST_QUADRATICS = 200  # The entries of a larger array are not tested one by one.
+MOST_EXPONENTS = 200
 
 
 def respelt(form: Form, analysis: Analysis) -> Form | None:
@@ -59,6 +62,8 @@ def _convex_spelling(node: Node, facts: Facts) -> Node:
         return x * node.children[1] ** -1
     if type(op) is GeneralPower and not x.degree and _positive(x, facts):
         return Exp()(Log()(x) * node.children[1])
+    if type(op) is GeneralPower and not node.children[1].degree:
+        return _by_exponent(node, facts)
     if (op is SQUARE and _is_power(x, -1)) or (_is_power(node, -1) and x.op is SQUARE):
         return x.children[0] ** -2
     if _is_power(node, 0.5) and (parts := _gathered(x, Square, facts)):
@@ -69,6 +74,18 @@ def _convex_spelling(node: Node, facts: Facts) -> Node:
         rows = [op(weight) if inner is None else op(weight) + inner for weight, inner in parts]
         return LogSumExp()(_joined(rows, node))
     return node
+
+
+def _by_exponent(node: Node, facts: Facts) -> Node:
+    """A power with an array of exponents, as one power for each."""
+    base, exponent = (flatten(broadcast(child, node.shape)) for child in node.children)
+    if not facts.ask(lambda values: 0 < len(np.unique(values(exponent))) <= MOST_EXPONENTS):
+        return node
+    exponents = facts.exact(exponent)
+    order = np.argsort(exponents, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(exponents[order])) + 1)
+    powers = [gather(base, group) ** float(exponents[group[0]]) for group in groups]
+    return reshape(gather(concatenate(powers), np.argsort(order)), node.shape)
 
 
 class _Part(NamedTuple):

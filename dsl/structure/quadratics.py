@@ -11,10 +11,21 @@ from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.core.arithmetic import ONE, Elementwise
 from plainopt.dsl.core.linear import cut, flatten, reshape
 from plainopt.dsl.core.matrix import Array, Sparse
-from plainopt.dsl.core.tree import CONCAVE, CONVEX, NONNEGATIVE, NONPOLYNOMIAL, Node, Signs, Unknown, varies, walk
+from plainopt.dsl.core.tree import (
+    CONCAVE,
+    CONVEX,
+    NONNEGATIVE,
+    NONPOLYNOMIAL,
+    UNKNOWN,
+    Node,
+    Signs,
+    Unknown,
+    varies,
+    walk,
+)
 from plainopt.dsl.core.values import Values
 
-ROUNDING = 1e-12  # A negative eigenvalue this small, after scaling to a unit diagonal, counts as 0 per unknown.
+ROUNDING = 1e-8  # Against a unit diagonal, a negative eigenvalue this small is what data with ten digits leave of 0.
 LARGEST_DENSE = 3000
 
 
@@ -25,7 +36,7 @@ class Proven(Elementwise):
 
     def __init__(self, curvature: int, root: bool = False) -> None:
         self.curvature, self.root = curvature, root
-        self.kink = root
+        self.kink, self.sign = root, NONNEGATIVE if root else UNKNOWN
 
     def degree(self, *children: Node) -> int:
         return NONPOLYNOMIAL
@@ -92,7 +103,7 @@ def _semidefinite(matrix: Sparse) -> bool:
     if not len(used) or not (diagonal[used] > 0).all():
         return not len(used)
     scale = sparse.diags_array(diagonal[used] ** -0.5)
-    unit = scale @ matrix[used][:, used] @ scale + ROUNDING * len(used) * sparse.eye_array(len(used))
+    unit = scale @ matrix[used][:, used] @ scale + ROUNDING * sparse.eye_array(len(used))
     if len(used) <= LARGEST_DENSE or unit.nnz > len(used) ** 2 / 10:
         try:
             np.linalg.cholesky(unit.toarray())

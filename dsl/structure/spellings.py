@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from plainopt.dsl.atoms.elementwise import Exp, GeneralPower, Log, Log1p, Sigmoid, Softplus, XLogX
 from plainopt.dsl.atoms.matrices import NuclearNorm, Rank
 from plainopt.dsl.atoms.piecewise import ABS, LARGEST, MAXIMUM, POSITIVE
@@ -35,7 +37,7 @@ from plainopt.dsl.core.linear import (
     total,
     transpose,
 )
-from plainopt.dsl.core.tree import Atom, Node, literal
+from plainopt.dsl.core.tree import Atom, Node, constant, literal
 from plainopt.dsl.core.values import Facts
 
 
@@ -74,6 +76,8 @@ def stable(node: Node) -> Node:
             return Softplus()(z)
         if z := _beside_one(x, -1, Sigmoid):
             return -Softplus()(z)
+        if type(x.op) is Exp:  # As in log(softmax(z)).
+            return x.children[0]
         if type(x.op) is Sigmoid:
             return -Softplus()(-x.children[0])
         if type(x.op) is Sum and type(x.children[0].op) is Exp and x.children[0].size:
@@ -112,6 +116,10 @@ def simplified(node: Node, facts: Facts) -> Node:
     op = node.op
     if not node.degree or not node.children:
         return node
+    if (
+        node.degree > 1 and 0 in node.children[0].shape and node.children[0].degree
+    ):  # Of no entries, so that nothing in it varies.
+        return op(*[child if child.size else constant(np.zeros(child.shape)) for child in node.children])
     if isinstance(op, Part):
         return _part(node)
     if op is MULTIPLY and node.children[0].degree and node.children[1].degree:

@@ -9,7 +9,6 @@ from plainopt.dsl.atoms.losses import Loss
 from plainopt.dsl.atoms.piecewise import Maximum
 from plainopt.dsl.core.arithmetic import Power
 from plainopt.dsl.core.tree import CONCAVE, CONVEX, DECREASING, INCREASING, NONNEGATIVE, NONPOSITIVE, Atom, unknown
-from plainopt.dsl.structure.quadratics import Proven
 
 
 def kinds(base=Atom):
@@ -44,14 +43,18 @@ def quiet():
 
 
 def test_every_convex_or_concave_atom_has_a_cvxpy_spelling():
-    assert set(SPELLINGS) == {type(atom) for atom in ATOMS} - {Proven}
+    assert set(SPELLINGS) == {type(atom) for atom in ATOMS}
 
 
 @each_atom
 @pytest.mark.parametrize("sign", [0, NONNEGATIVE, NONPOSITIVE])
 def test_curvature_sign_and_monotonicity(atom, sign):
     rng, known, node = np.random.default_rng(0), Known(sign), atom(unknown((3, 3)))
-    curvature, own, slope = atom.curvature_of(node, known), atom.sign_of(node, known), atom.monotonicity_in(node, 0, known)
+    curvature, own, slope = (
+        atom.curvature_of(node, known),
+        atom.sign_of(node, known),
+        atom.monotonicity_in(node, 0, known),
+    )
     for _ in range(40):
         a, b = sample(atom, rng, sign), sample(atom, rng, sign)
         fa, fb, middle, above = (atom.value(z, *parameters(atom)) for z in (a, b, (a + b) / 2, np.maximum(a, b)))

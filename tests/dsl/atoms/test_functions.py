@@ -253,7 +253,9 @@ def test_first_derivatives_against_finite_differences(case, kind):
     for direction in f.directions:
         np.testing.assert_allclose(jacobian @ direction, f.slope(f.x, direction).ravel(), rtol=1e-6, atol=1e-7)
     # The reverse product is the Jacobian's adjoint.
-    np.testing.assert_allclose(at(gradient(f.scalar, f.layout.variables)), (f.weights.ravel() @ jacobian).real, atol=1e-9)
+    np.testing.assert_allclose(
+        at(gradient(f.scalar, f.layout.variables)), (f.weights.ravel() @ jacobian).real, atol=1e-9
+    )
     assert "l" not in case.marks or f.node.degree <= 1
 
 

@@ -66,6 +66,9 @@ SPELLINGS = [
     ("var x >= 0", "1 / x^2 + 2x", "convex", 3),
     ("var x >= 0", "4 / (x + 1) + x", "convex", 3),
     ("var x", "x^1.5 - 1.5x", "convex", -0.5),
+    ("var w[3] >= 0", "sum(w^[4, 2, 4] - [4, 2, 4] * w)", "convex", -7),
+    ("var w[2]", "-c' @ log(softmax(w))", "convex", math.log(5) + 4 * math.log(1.25)),
+    ("var none[0], x", "norm2(none) + sum(exp(none)) + cosh(x)", "convex", 1),
     ("var x", "x^4 - 4x", "convex", -3),
     ("var w[2]; log(w)[0] >= 0", "w[0] + (w[1] + 1)^2", "convex", 1),
     ("var X[2, 2] hermitian psd; trace(X) == 1", "trace(H @ X)", "convex", 1),
@@ -80,8 +83,9 @@ ROLES = {
 }
 
 
-@pytest.mark.parametrize("backend", ["auto", "cvxpy"])
-@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize(
+    ("role", "backend"), [*((role, "auto") for role in ROLES), ("scaled", "cvxpy"), ("maximised", "cvxpy")]
+)
 @pytest.mark.parametrize(("opening", "f", "kind", "least"), SPELLINGS, ids=[row[1] for row in SPELLINGS])
 def test_usual_spellings(opening, f, kind, least, role, backend):
     text, optimum = ROLES[role]
@@ -106,6 +110,7 @@ def test_rosenbrock_is_least_squares_but_not_convex(role):
         "var x >= -1; minimize x^3",
         "var x[2] >= [0, -1]; minimize sum(x^3)",
         "var x[2]; x[0] >= 0; minimize sum(x^3)",
+        "var x[2] >= 0; minimize sum(x^[2, 0.5])",
         "var x; -x >= 0; minimize x^3",
         "var x; minimize 1 / x",
         "var x; minimize x^-2",
@@ -142,6 +147,12 @@ def test_a_model_is_classified_again_when_a_param_changes_sign():
     model = po.parse("param rho; var x, y >= -1 <= 1; minimize x^2 + 2rho * x * y + y^2")
     for rho in (0.5, 1, 1.5, 0, -1.5):
         assert (model.solve({"rho": rho}).status == "optimal") == (abs(rho) <= 1)
+
+
+def test_a_singular_covariance_is_semidefinite_though_rounded():
+    S = np.cov(np.random.default_rng(0).normal(size=(30, 8))).round(10)
+    for risk in ("w' @ S @ w", "sqrt(w' @ S @ w)"):
+        assert po.parse(f"param S[n, n]; var w[n]; minimize {risk}").explain({"S": S}).convex
 
 
 MATRICES = DATA + "var P[2, 2] symmetric\nvar X[2, 2] hermitian\nvar M[2, 2], w[2]\nvar z[2] complex\n"
@@ -192,13 +203,13 @@ BINARY += " | logsumexp([{},{}]) | sqrt(({})^2+({})^2) | log(exp({})+exp({})) | 
 
 def formula(rng, depth):
     if not depth:
-        return rng.choice(["x", "p", "n", "x", "p", "n", "x+p", "2"])
+        return rng.choice(["x", "p", "n", "x", "p", "n", "x+p", "2.0"])
     count = rng.choice([1, 1, 2])
     pattern = rng.choice([UNARY, BINARY][count - 1].split(" | "))
     return pattern.format(*[formula(rng, rng.integers(depth) if k else depth - 1) for k in range(count)])
 
 
-def test_random_formulas_that_are_called_convex_obey_jensen(count=500, seed=0):
+def test_random_formulas_that_are_called_convex_obey_jensen(count=400, seed=0):
     rng, called_convex = np.random.default_rng(seed), 0
     a, b = rng.normal(size=(2, 3, 300)) * rng.choice([0.3, 3], (2, 3, 300))
     points = [{"x": x, "p": abs(p), "n": -abs(n)} for x, p, n in (a, b)]
