@@ -63,7 +63,7 @@ class Newton:
         return f"augmented_lagrangian with {inner}" if general else inner
 
     def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
-        structure, name = job.structure, self.method(job.structure, job.options)
+        name = self.method(job.structure, job.options)
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, name)
             return

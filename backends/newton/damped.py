@@ -18,6 +18,7 @@ from plainopt.dsl.core.matrix import Array
 
 INITIAL_DAMPING = 1e-3
 LEAST_DAMPING = 1e-30
+WELL_POSED = 1e-9  # Under more damping than this, it is not rounding that spoils a step.
 FASTEST_SHRINK = 0.1  # One good step cuts the damping to no less than this share.
 FIRST_GROWTH = 2.0  # Doubled after each rejection in a row.
 NEAR = 0.05  # A robust fit whose step gains less than this share of its cost can trust its losses' curvature.
@@ -65,7 +66,9 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
             mu, nu = max(mu * max(FASTEST_SHRINK, 1 - (2 * rho - 1) ** 3), LEAST_DAMPING), FIRST_GROWTH
             continue
         least = _shortening(here, trial, scale) if trial is not None and promised > 0 else 1e-12
-        here, mu, nu = function.sharpen(here), max(mu * nu, least), 2 * nu
+        mu, nu = max(mu * nu, least), 2 * nu
+        if mu < WELL_POSED:
+            here = function.sharpen(here)
         if mu > 1e30:
             return polish(here, progress)
     return here

@@ -15,7 +15,7 @@ from plainopt.dsl.model.problem import Reason
 FAST = 0.1  # While each step promises less than this share of the last, more digits are worth another.
 PATIENCE = 300  # Steps that a cheap problem may crawl on for, once it is within the tolerance.
 VANISHED = 1e-24  # A cost that has shrunk by this much may be on its way to a minimum at exactly 0.
-GROWING = 8  # After this many steps outwards in a row, see whether the cost ever rises again.
+WINDOW = 8  # If this many steps lead outwards, about as far as the ones before, see whether the cost ever rises again.
 
 
 class Stop(Exception):
@@ -42,7 +42,8 @@ class Progress:
 
     def restart(self) -> None:
         self._first: Point | None = None
-        self._promised, self._crawled, self._outwards, self._length = np.inf, 0, 0, 0.0
+        self._anchor: Array | None = None
+        self._promised, self._crawled, self._length = np.inf, 0, 0.0
         self.best = None
 
     def figure(self, point: Point) -> float:
@@ -82,16 +83,15 @@ class Progress:
             self.best = new
         if self.recording or self.watch:
             self._record(new, float(np.linalg.norm(new.x - old.x)) if step is None else step)
-        if self.iterations > GROWING:
+        if self.iterations % WINDOW == 0:
             self._look_outwards(old.x, new)
         return self._snapped(new) if self._first and new.size <= VANISHED * self._first.size else new
 
     def _look_outwards(self, old: Array, new: Point) -> None:
-        step = new.x - old
-        length = step @ step
-        self._outwards = self._outwards + 1 if length >= 0.8 * self._length and step @ new.x > 0 else 0
-        self._length = length
-        if self._outwards % GROWING == GROWING - 1 and runs_away(new, self.bounds, step):
+        moved = new.x - (new.x if self._anchor is None else self._anchor)
+        length, before = float(moved @ moved), self._length
+        self._anchor, self._length = new.x, length
+        if length >= 0.5 * before and moved @ new.x > 0 and runs_away(new, self.bounds, new.x - old):
             raise Stop(new, NO_MINIMUM)
 
     def _snapped(self, point: Point) -> Point:

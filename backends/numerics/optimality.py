@@ -131,7 +131,7 @@ def runs_away(point: Point, bounds: Bounds, step: Array) -> bool:
     if not length > 1e-4 * reach:
         return False
     ray, last = np.where(np.abs(step) > 1e-9 * length, step, 0) * (reach / length), point.cost
-    for distance in (1, 10, 1e3, 1e6):
+    for distance in (1, 10, 1e3, 1e6, *[1e6 / reach] * bool(reach < 1)):
         trial = x + distance * ray
         if not np.array_equal(bounds.clip(trial), trial):
             return False

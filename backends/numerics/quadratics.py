@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -190,11 +190,17 @@ class Root(Dense):
         return Root(self.root[:, free], self.residual + self.root @ moved, self.rows)
 
     def step(self, damping: Array) -> Array | None:
-        if not damping.any():
+        if (damping <= 1e-24 * self.diagonal).all():  # Too little to keep the step out of the null space.
             return self.newton().step
         scale = unit_scale(self.diagonal + damping)
-        stacked = np.vstack([self.root, np.diag(np.sqrt(damping / 2))]) / scale
-        return np.asarray(-np.linalg.lstsq(stacked, np.r_[self.residual, np.zeros_like(scale)], 1e-15)[0] / scale)
+        stacked = np.block(
+            [[self.root / scale, self.residual[:, None]], [np.diag(np.sqrt(damping / 2) / scale), 0 * scale[:, None]]]
+        )
+        triangle: Any = np.linalg.qr(stacked, "r")
+        try:
+            return np.asarray(-np.linalg.solve(triangle[: len(scale), :-1], triangle[: len(scale), -1]) / scale)
+        except np.linalg.LinAlgError:
+            return None
 
     def spectrum(self) -> Spectrum:
         if self._spectrum is None:

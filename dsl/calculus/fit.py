@@ -56,7 +56,8 @@ def sampled_terms(terms: Sequence[Term], height: int, index: Node) -> list[Term]
 
 class Fit:
     """`first` gives the cost; then the Gram matrix and the map to the unknowns of each `summed` column, whose Jacobian
-    never exists whole; then the residual and the partials of each `listed` one; then, if all losses are robust, their moments.
+    never exists whole; then the residual and the partials of each `listed` one;
+    then, if all losses are robust, their moments.
 
     Under a robust loss, a row's curvature is ρ″, but at least `floor` times ρ′/r. A floor of 1 is reweighted least
     squares, which is safe far from the answer; a small one is Newton's method, which is fast near it.
@@ -139,12 +140,12 @@ class Fit:
 
     @cached_property
     def by_triangles(self) -> Program:
-        """Like `first`, with R of the QR factorisation for each Gram matrix, which would square the condition number."""
+        """Like `first`, with R of a QR for each Gram matrix, which would square the condition number."""
         return self._compiled(Triangle()) if self.summed else self.first
 
     @cached_property
     def remainder(self) -> Program | None:
-        """For plain squares of summed columns: Σ 2w r ∇²r by the leaves, which the Hessian has beyond 2 JᵀJ, and their map."""
+        """For summed squares: Σ 2w r ∇²r by the leaves, which the Hessian has beyond 2 JᵀJ, and their map."""
         if self.robust or self.listed:
             return None
         outputs = []

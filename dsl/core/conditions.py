@@ -1,4 +1,4 @@
-"""Comparisons and logic. True is 1 and false is 0; what rests on a missing value is NaN, so it cannot pass for false."""
+"""Comparisons and logic. True is 1 and false is 0; what rests on a missing value is NaN, never false."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from plainopt.dsl.core.arithmetic import Flat
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import NONNEGATIVE
 
-# A cell that holds text is NaN like an empty one, but must not pass for missing. Its NaN carries a mark in its last bits.
+# A cell that holds text is NaN like an empty one, but must not pass for missing. Its last bits carry a mark.
 TEXT_MARK = 0xBAD
 NO_NUMBER = np.array(0x7FF8 << 48 | TEXT_MARK, np.int64).view(float)
 

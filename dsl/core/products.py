@@ -11,6 +11,9 @@ from plainopt.dsl.core.arithmetic import Bilinear, conjugate
 from plainopt.dsl.core.linear import broadcast, positions, reshape, swap_last, total, unbroadcast
 from plainopt.dsl.core.matrix import Array, Matrix, Sparse, is_sparse
 from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
+from plainopt.dsl.core.values import dense
+
+FEW_PRODUCTS = 200_000  # Below this many, building a sparse matrix takes longer than multiplying entry by entry.
 
 
 class MatrixProduct(Bilinear):
@@ -44,7 +47,13 @@ class MatrixProduct(Bilinear):
         return unbroadcast(product, product.shape, node.children[k].shape)
 
     def forward(self, node: Node, k: int, jacobian: Matrix, value: Evaluate) -> Matrix:
-        return jacobian.left(product_matrix(value(node.children[1 - k]), node.children[k].shape, on_left=k == 1))
+        fixed, shape, on_left = value(node.children[1 - k]), node.children[k].shape, k == 1
+        products = node.size * node.children[0].shape[-1] * jacobian.stored / max(jacobian.height, 1)
+        if (fixed.ndim == len(shape) == 2 and shape[k] == 1) or is_sparse(fixed) or products > FEW_PRODUCTS:
+            return jacobian.left(product_matrix(fixed, shape, on_left=on_left))
+        rows, columns, values = _triples(fixed, shape, on_left=on_left)
+        spread = jacobian if len(columns) == jacobian.height else jacobian.take(columns)
+        return spread.scale(values).scatter(rows, node.size)
 
     def keeps_rows(self, node: Node) -> bool:
         a, b = node.children
@@ -60,14 +69,18 @@ def product_matrix(fixed: Array | Sparse, shape: Shape, *, on_left: bool) -> Arr
     if fixed.ndim == len(shape) == 2:
         factors = (fixed, sparse.eye_array(shape[1])) if on_left else (sparse.eye_array(shape[0]), fixed.T)
         return sparse.csr_array(sparse.kron(*factors, format="csr"))
-    fixed = fixed.toarray() if is_sparse(fixed) else fixed  # type: ignore[union-attr]
+    rows, columns, values = _triples(dense(fixed), shape, on_left=on_left)
+    return sparse.csr_array((values, (rows, columns)), (rows.max(initial=-1) + 1, int(np.prod(shape))))
+
+
+def _triples(fixed: Array, shape: Shape, *, on_left: bool) -> tuple[Array, Array, Array]:
+    """For each scalar product: the entry of the result that it adds to, that of X, and the fixed factor."""
     if on_left:
         values, columns = np.broadcast_arrays(fixed[..., None], positions(shape)[..., None, :, :])
     else:
         values, columns = np.broadcast_arrays(fixed[..., None, :, :], positions(shape)[..., None])
-    out = positions((*values.shape[:-2], 1, values.shape[-1]))
-    rows = np.broadcast_to(out, values.shape)
-    return sparse.csr_array((values.ravel(), (rows.ravel(), columns.ravel())), (out.size, int(np.prod(shape))))
+    rows = np.broadcast_to(positions((*values.shape[:-2], 1, values.shape[-1])), values.shape)
+    return rows.ravel(), columns.ravel(), values.ravel()
 
 
 PRODUCT = MatrixProduct()

@@ -198,7 +198,7 @@ class Workspace:
 
     @staticmethod
     def _scratch(loop: _Loop, rows: int) -> tuple[dict[Node, Array], dict[Node, Array]]:
-        """A block's buffers. A vector that will be stacked is computed in its place; others share once they are read."""
+        """A block's buffers. A vector that will be stacked is computed in its place; others take turns."""
         single = rows == loop.length
         local = [n for n in loop.nodes if isinstance(n.op, Elementwise) and (single or n not in loop.whole)]
         scratch: dict[Node, Array] = {}

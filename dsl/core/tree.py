@@ -142,7 +142,7 @@ class Atom:
         raise NotImplementedError
 
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array | None:
-        """argmin over z of step·atom(z) + ‖z − v‖²/2, with `step` shaped like the value; None if there is no formula."""
+        """argmin over z of step·atom(z) + ‖z − v‖²/2, with `step` shaped like the value; None if not known."""
         return None
 
     def pieces(self, argument: Node) -> list[Node] | None:

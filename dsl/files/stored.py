@@ -13,25 +13,30 @@ from plainopt.grammar.errors import ModelError
 
 
 def read_json(text: str, origin: str) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any] | complex:
         if len(entries := dict(pairs)) < len(pairs):
             [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
             raise ModelError(f"{origin} has the key `{key}` twice in one object.", "Remove or rename one.")
+        if entries.keys() == {"re", "im"} and all(isinstance(part, int | float | None) for part in entries.values()):
+            return complex(*(np.nan if entries[part] is None else entries[part] for part in ("re", "im")))
         return entries
 
     try:
-        value = _from_json(json.loads(text, object_pairs_hook=without_repeats), origin)
+        value = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         cause = f"{origin}, line {error.lineno}, column {error.colno} is not valid JSON."
         raise ModelError(cause, f"{error.msg}.") from None
-    return np.array(value) if isinstance(value, float | str) else value
+    if isinstance(value, dict) and {"format", "variables"} <= value.keys():  # Of a saved result, only these are data.
+        value = {key: value.get(key) or {} for key in ("format", "variables", "shown")}
+    value = _from_json(value, origin)
+    return np.array(value) if isinstance(value, float | complex | str) else value
 
 
 def _from_json(value: Any, origin: str) -> Any:
     if isinstance(value, dict):
         return {key: _from_json(entry, f"{origin}, `{key}`") for key, entry in value.items()}
     if not isinstance(value, list):
-        return value if isinstance(value, str) else np.nan if value is None else float(value)
+        return value if isinstance(value, str | complex) else np.nan if value is None else float(value)
     entries = np.array(value, object)
     kinds = set(map(type, entries.flat))
     if kinds == {dict} and entries.ndim == 1:
@@ -39,6 +44,8 @@ def _from_json(value: Any, origin: str) -> Any:
         return from_columns({name: [record.get(name) for record in value] for name in names}, origin, first_row=1)
     if kinds <= {int, float, bool, type(None)}:
         return entries.astype(np.float64)
+    if kinds <= {int, float, complex}:
+        return entries.astype(np.complex128)
     if kinds == {str}:
         return entries.astype(str)
     if list in kinds:

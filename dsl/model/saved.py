@@ -66,6 +66,7 @@ def _with_labels(name: str, archive: dict[str, Any], origin: str) -> Any:
 def _member(table: Table, chosen: Array, origin: str) -> Any:
     rows = table.take(np.flatnonzero(chosen))
     values = rows.numbers("value")
+    values = values if values.imag.any() else values.real  # Another variable may have made the column complex.
     parts = [rows.labels(name) for name in table.names[1:-1] if not rows.missing(name).all()]
     if not parts:
         return values.reshape(()) if len(values) == 1 else values

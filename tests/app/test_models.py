@@ -1,0 +1,83 @@
+import gc
+import tomllib
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import plainopt as po
+
+ROOT = Path(__file__).parents[2]
+FIT = "param t; param y; var a, k start 1; minimize sum_squares(a * exp(-k * t) - y)"
+T = np.linspace(0, 3, 20)
+
+
+def test_the_package_list_is_complete():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    setup = project["tool"]["setuptools"]
+    found = {
+        ".".join([name, *file.parent.relative_to(ROOT / folder).parts])
+        for name, folder in setup["package-dir"].items()
+        for file in (ROOT / folder).rglob("*.py")
+    }
+    assert found == set(setup["packages"])
+    assert metadata.version("plainopt") == po.__version__
+
+
+def test_a_plan_is_reused_for_new_numbers_and_dropped_when_a_fact_changes():
+    model = po.parse("param mu; var x >= -1 <= 2 start 1; minimize mu * x^2 + x")
+    plans = []
+    for mu, kind, x in [(1, "convex", -0.5), (2, "convex", -0.25), (-1, "nonlinear", 2), (4, "convex", -0.125)]:
+        result = model.solve({"mu": mu})
+        assert (result.kind, result["x"]) == (kind, pytest.approx(x))
+        plans.append(model._plan)
+    assert [a is b for a, b in zip(plans, plans[1:] + plans[:1])] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("count", [20, 40_000])
+def test_a_model_and_its_result_keep_none_of_the_data(count):
+    model, t = po.parse(FIT), np.linspace(0, 3, count)
+    result = model.solve({"t": t, "y": np.exp(-t / 2)})
+    watched = weakref.ref(t)
+    del t
+    gc.collect()
+    assert watched() is None
+    assert result["k"] == pytest.approx(0.5)
+
+
+def test_solves_of_one_model_do_not_disturb_each_other():
+    model, rates = po.parse(FIT), np.linspace(0.2, 2, 60)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda k: model.solve({"t": T, "y": 3 * np.exp(-k * T)}), rates))
+    assert [result["k"] for result in results] == pytest.approx(rates)
+    assert model.solve({"t": T, "y": 3 * np.exp(-rates[0] * T)})["k"] == results[0]["k"]
+
+
+def test_the_callers_options_override_the_files():
+    model = po.parse('var x start 3; minimize cosh(x); option method = "gradient"; option max_iterations = 1')
+    assert (model.solve().method, model.solve().status) == ("gradient", "limit")
+    assert model.solve(method="newton", max_iterations=50).status == "optimal"
+    assert model.solve(backend="cvxpy", max_iterations=50).method == "clarabel"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"tolerence": 1e-3}, "Did you mean `tolerance`"),
+        ({"starts": 0}, "from 1"),
+        ({"backend": "highs", "method": "lm"}, "belongs to newton"),
+        ({"method": "lm", "step": 0.1}, "no use for"),
+    ],
+)
+def test_wrong_options_are_refused(options, words):
+    with pytest.raises(po.ModelError, match=words):
+        po.parse("var x; minimize x^2").solve(**options)
+
+
+def test_a_shown_value_that_cannot_be_computed_does_not_cost_the_answer():
+    result = po.parse("var X[2, 2]; minimize sum_squares(X - [[1, 2], [3, 4]]); show v = eigvecs(X)").solve()
+    assert (result.status, result.to_dict()["shown"]) == ("optimal", {"v": None})
+    assert "symmetric" in result.warnings[0]
