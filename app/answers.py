@@ -18,6 +18,7 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node, Rewriter
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.spellings import stable
+from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import TEXT, Expr
 from plainopt.dsl.surface.labels import Column
 from plainopt.errorbars import ErrorBars
@@ -142,6 +143,10 @@ def _show(plan: Plan, at: Values, reshow: Reshow, result: Result) -> dict[str, N
             assert x is not None
             value = _labels(x, at) if x.kind == TEXT else np.array(at(rewrite(x.node)))
             result.displayed[name] = Entries(value, x.axes)
+            if x.kind != TEXT and np.isnan(value).any():
+                result.notes.append(
+                    f"`{name}` is no number: {not_finite(x.node, at, plan.source.places, name, np.isnan).cause}"
+                )
             result.names.setdefault(x.node, name)
             nodes |= {} if plan.source.shown[name] is None or x.kind == TEXT else {name: x.node}
         except ModelError as error:

@@ -17,8 +17,7 @@ from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.builder import Builder, Link
-from plainopt.dsl.model.conform import conformed
-from plainopt.dsl.model.data import DataTable, datum
+from plainopt.dsl.model.conform import python_param
 from plainopt.dsl.model.inputs import Inputs, require_known
 from plainopt.dsl.model.sets import python_set
 from plainopt.dsl.surface import conversion
@@ -215,15 +214,10 @@ class Model(Solvable):
         if absent := value is None:
             value = np.ones([size if isinstance(size, int) else len(size) for size in sizes or ()])
         self._defaults[name] = value
-        found = datum(lambda inputs: inputs.given(name), f"`{name}`", self._facts)
-        if sizes is not None:
-            filler = None if default is None else conversion.expression(default)
-            found = conformed(found, sizes, name, filler, self._builder.source.warnings, loose=False)
-        elif isinstance(found, DataTable):
-            found = found.matrix(found.names, found.columns())
+        found = python_param(name, sizes, default, self._facts)
         self._names.add(name)
         self._required += [name] * absent
-        return conversion.expression(found).at(name)
+        return found.at(name)
 
     def minimize(self, objective: Operand, name: str = "") -> None:
         self._plan = None

@@ -99,7 +99,7 @@ def _rank(job: Job, outcome: Outcome) -> tuple[int, float, float]:
     verdict = outcome.verdict
     return (
         RANKS.index(verdict.status),
-        verdict.optimality or 0,
+        _cost(job, verdict),
         math.inf if verdict.violation is None else verdict.violation,
     )
 

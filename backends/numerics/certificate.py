@@ -11,7 +11,7 @@ from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.calculus.derivatives import flat_gradient, magnitude
 from plainopt.dsl.core.arithmetic import ONE, Power
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import CONCAVE, Node, constant, varies, walk
+from plainopt.dsl.core.tree import CONCAVE, Node, constant, unknown, varies, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.form import Cone, Form, terms_of
 
@@ -55,9 +55,16 @@ class Certificate:
             if y.any():
                 products = y.conj() * self.at(argument)
                 self.gap += float(abs(products.sum()) if cone is Cone.NEGATIVE_SEMIDEFINITE else np.abs(products).sum())
-                self.seeds[argument] = self.seeds[argument] + constant(y) if argument in self.seeds else constant(y)
+                self.seeds[argument] = (
+                    self.seeds[argument] + self._given(y) if argument in self.seeds else self._given(y)
+                )
         self.node = flat_gradient(self.seeds, form.layout.variables, self._subgradient if slopes else None)
         self.gradient = self.reduced = self.at(self.node)  # `optimality` clears the latter of what is only rounding.
+
+    def _given(self, y: Array) -> Node:
+        """Not as data, so that `magnitude` sees the terms that cancel in Aᵀy."""
+        self.at.known[node := unknown(np.shape(y), np.iscomplexobj(y))] = np.asarray(y)
+        return node
 
     def _subgradient(self, node: Node, cotangent: Node) -> Node | None:
         """With p = prox(z + t y), the slope (z + t y − p) / t is exact at p, and what it misses at z joins the gap."""
@@ -76,7 +83,7 @@ class Certificate:
         self.gap += abs(
             float(np.sum(weight * (at(node) - atom.value(np.asarray(p), *parameters))) - np.vdot(slope, z - p).real)
         )
-        return constant(np.asarray(slope))
+        return self._given(np.asarray(slope))
 
     def optimality(self, enough: float) -> float:
         """The larger of the relative gap and the relative residual. Deep magnitudes are found only if they matter."""

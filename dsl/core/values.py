@@ -125,7 +125,9 @@ def _sign(value: Any) -> int:
 
 
 def _same(a: Any, b: Any) -> bool:
-    return np.array_equal(a, b, equal_nan=a.dtype.kind == "f") if isinstance(a, np.ndarray) else bool(a == b)
+    if type(a) is not np.ndarray:
+        return type(b) is not np.ndarray and bool(a == b)
+    return type(b) is np.ndarray and np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
 
 
 def all_finite(value: Any) -> bool:

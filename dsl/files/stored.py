@@ -42,6 +42,8 @@ def _from_json(value: Any, origin: str) -> Any:
     if kinds == {dict} and entries.ndim == 1:
         names = dict.fromkeys(name for record in value for name in record)
         return from_columns({name: [record.get(name) for record in value] for name in names}, origin, first_row=1)
+    if kinds == {bool}:
+        return entries.astype(bool)
     if kinds <= {int, float, bool, type(None)}:
         return entries.astype(np.float64)
     if kinds <= {int, float, complex}:
@@ -75,7 +77,9 @@ def read_numpy(data: bytes, origin: str) -> Any:
 def _from_array(values: Array, origin: str) -> Any:
     if values.dtype.names:
         return from_columns({name: values[name] for name in values.dtype.names}, origin, first_row=0)
-    return floats(values) if values.dtype.kind in "biufc" else values.astype(str)
+    if values.dtype == bool:  # A mask, which as numbers would be an index.
+        return values
+    return floats(values) if values.dtype.kind in "iufc" else values.astype(str)
 
 
 def _from_sparse(matrix: Any) -> Any:

@@ -10,12 +10,14 @@ import numpy as np
 
 from plainopt.dsl.core.arithmetic import WHERE
 from plainopt.dsl.core.conditions import NO_NUMBER, Missing
-from plainopt.dsl.core.linear import broadcast, concatenate, gather, reshape
+from plainopt.dsl.core.linear import broadcast, concatenate, flatten, gather, reshape
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.values import require_room
-from plainopt.dsl.model.data import DataTable, slot
+from plainopt.dsl.core.values import Facts, Values, require_room
+from plainopt.dsl.model.data import DataTable, datum, slot
+from plainopt.dsl.model.inputs import Inputs
 from plainopt.dsl.surface import conversion
-from plainopt.dsl.surface.expr import TEXT, Expr
+from plainopt.dsl.surface.blame import not_finite
+from plainopt.dsl.surface.expr import NUMBER, TEXT, Expr
 from plainopt.dsl.surface.labels import Column, Labels, members, spelt
 from plainopt.grammar.errors import ModelError
 
@@ -131,3 +133,34 @@ def _matched(
     index.flat[gaps] = rows[0] + np.arange(len(gaps))
     node = gather(concatenate([reshape(x.node, rows), broadcast(fill, blank.shape)]), index)
     return Expr(node, axes, None, x.facts or (None if default is None else default.facts), x.kind)
+
+
+def python_param(name: str, sizes: Sequence[Size] | None, default: float | None, facts: Facts) -> Expr:
+    """A model that is built in Python cannot be built again, so each solve's data are matched to the labels it has."""
+
+    def fitted(facts: Facts, sizes: Sequence[Size] | None) -> Expr:
+        found = datum(lambda inputs: inputs.given(name), f"`{name}`", facts)
+        if sizes is None:
+            return (
+                found.matrix(found.names, found.columns())
+                if isinstance(found, DataTable)
+                else conversion.expression(found)
+            )
+        filler = None if default is None else conversion.expression(default)
+        inputs = facts.values.inputs
+        return conformed(found, sizes, name, filler, inputs.notes, loose=inputs.file_of(name) is not None)
+
+    first = fitted(trial := Facts(facts.values), sizes)
+    if first.kind != NUMBER or not any(isinstance(axis, Labels) for axis in first.axes):
+        return fitted(facts, sizes)
+    declared = [axis if isinstance(axis, Labels) else length for axis, length in zip(first.axes, first.shape)]
+
+    def load(inputs: Inputs) -> Array:
+        return (values := Values(inputs))(fitted(Facts(values), declared).node)
+
+    def describe(inputs: Inputs, position: int) -> str:
+        values = Values(inputs)
+        cell = reshape(gather(flatten(fitted(Facts(values), declared).node), np.array([position])), ())
+        return not_finite(cell, values, {}, name).cause.removesuffix(", and the model uses it.")
+
+    return Expr(slot(load, describe, trial.values(first.node)), first.axes, None, facts)

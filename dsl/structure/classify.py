@@ -53,7 +53,7 @@ class Structure:
         self.concave = {node for node in convex if node.op.curvature_of(node, self._analysis) != CONVEX}
         self.negative = {n for n in convex if isinstance(n.op, Power) and n.op.side(n, self._analysis) == NONPOSITIVE}
         self.kinks = self._kinks() if any(node.op.kink for _, node in self.atoms) else {}
-        self.bounded_below = all(node.op.sign == NONNEGATIVE and self._adds(weight) for weight, node in self.terms)
+        self.bounded_below = all(_is_nonnegative(node) and self._adds(weight) for weight, node in self.terms)
         self.integers = [variable.id for variable in self.problem.variables if variable.integer]
         self.semidefinite = [c.id for c in self.form.conditions if c.cone is Cone.NEGATIVE_SEMIDEFINITE]
         self.kind = self._kind()
@@ -138,3 +138,12 @@ class Structure:
         if self.is_least_squares and not self.constrained and not any(v.rotation for v in self.problem.variables):
             return "least_squares"
         return "nonlinear" if self.nonconvex else "convex"
+
+
+def _is_nonnegative(node: Node) -> bool:
+    """Whatever its arguments are."""
+    return (
+        node.op.exponent % 2 != 1
+        if isinstance(node.op, Power) and node.op.exponent > 0
+        else node.op.sign == NONNEGATIVE
+    )

@@ -81,3 +81,27 @@ def test_a_shown_value_that_cannot_be_computed_does_not_cost_the_answer():
     result = po.parse("var X[2, 2]; minimize sum_squares(X - [[1, 2], [3, 4]]); show v = eigvecs(X)").solve()
     assert (result.status, result.to_dict()["shown"]) == ("optimal", {"v": None})
     assert "symmetric" in result.warnings[0]
+
+
+def test_a_python_models_params_are_matched_by_label_at_each_solve():
+    m = po.Model()
+    P = m.set("P", ["a", "b"])
+    x = m.var("x", P)
+    m.minimize(po.sum_squares(x - m.param("c", shape=P) - m.param("d", {"b": 0, "a": 0})))
+    assert m.solve({"c": {"b": 2, "a": 1}, "d": {"a": 10, "b": 20}})["x"] == pytest.approx([11, 22])
+    assert m.solve({"c": [3, 4]})["x"] == pytest.approx([3, 4])
+    with pytest.raises(po.ModelError, match='no value for "b"'):
+        m.solve({"c": {"a": 1}})
+
+
+@pytest.mark.parametrize("name", ["mask.npy", "mask.json"])
+def test_stored_truth_values_are_a_mask(tmp_path, name):
+    np.save(tmp_path / "mask.npy", [True, False, True])
+    (tmp_path / "mask.json").write_text("[true, false, true]")
+    result = po.parse("param mask; var x; show kept = [10, 20, 30][mask]").solve({"mask": tmp_path / name})
+    assert result["kept"].tolist() == [10, 30]
+
+
+def test_a_shown_value_that_rests_on_a_gap_says_where():
+    result = po.parse("param y; var x; show total = sum(y)").solve({"y": [1, np.nan]})
+    assert "`y` holds NaN in row 1" in result.warnings[0]

@@ -74,7 +74,6 @@ def test_each_atom_at_each_scale(f, degree, spelling):
     assert set(solved(f"minimize {f}", degree, spelling, 0.3, SCALES)) == {"optimal"}
 
 
-@pytest.mark.xfail(reason="The check does not yet see the terms that cancel in Aᵀy.", strict=False)
 @each_atom
 def test_each_atom_in_a_constraint_at_each_scale(f, degree, spelling):
     assert set(solved(f"var top; minimize top; {f} <= top", degree, spelling, 0.3, SCALES)) == {"optimal"}
