@@ -47,6 +47,10 @@ def _bound(job: Job) -> Workspace:
 
 def objective_at(job: Job, x: Array) -> float:
     """As it was written."""
+    structure = job.structure
+    if structure.form.objective is structure.problem.objective and structure.is_fit and not structure.constrained:
+        # The normal form has changed nothing, so this tree is compiled already.
+        return job.shared(objective_function).value(x[: structure.form.layout.size])
     work = job.shared(_bound)
     work.x[:] = x[: len(work.x)]
     return float(work.run()[0].real)

@@ -14,7 +14,7 @@ from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Spectrum
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.core.arithmetic import ONE, add, summands
-from plainopt.dsl.core.linear import broadcast, total
+from plainopt.dsl.core.linear import broadcast, flatten
 from plainopt.dsl.core.matrix import Array, Matrix
 from plainopt.dsl.core.tree import Node, Rewriter, literal, varies, walk
 from plainopt.dsl.core.values import Facts, Values
@@ -52,20 +52,27 @@ def observations(structure: Structure, errors: str) -> int:
     return max(rows, 1) if recognised or errors == "likelihood" else 0
 
 
-def _variation(structure: Structure) -> Node | None:
-    """The weighted sum of squares of the observations about their mean, where the residual is `model − observed`."""
+def _observed(structure: Structure) -> tuple[Node, Node] | None:
+    """The weights and the observations, up to their sign, where the residual is `model − observed`."""
     if not structure.is_least_squares or len(structure.terms) > 1:
         return None
     ((weight, node),) = structure.terms
     factor, residual = scaled(node.children[0])
-    observed = add([sign * term for sign, term in summands(residual) if not term.degree])
+    data = [(sign, term) for sign, term in summands(residual) if not term.degree]
+    observed = add([sign * data[0][0] * term for sign, term in data])
     if observed.shape != node.shape or not node.shape:
         return None
     weight = weight if factor is ONE else weight * factor**2
-    if not weight.shape:
-        return weight * total((observed - total(observed) / observed.size) ** 2)
-    weight = broadcast(weight, node.shape)
-    return total(weight * (observed - total(weight * observed) / total(weight)) ** 2)
+    return flatten(broadcast(weight, node.shape)) if weight.shape else weight, flatten(observed)
+
+
+def _variation(weights: Array, y: Array) -> float:
+    """The weighted sum of squares about the mean."""
+    if weights.shape:
+        return float(weights @ (y - weights @ y / weights.sum()) ** 2)
+    squares, mean = y.dot(y), np.add.reduce(y) / len(y)
+    quick = squares - len(y) * mean * mean  # It needs no copy of y, but cancels if the mean is far from 0.
+    return float(weights * (quick if quick > 1e-4 * squares else np.square(y - mean).sum()))
 
 
 class Uncertainty:
@@ -85,8 +92,8 @@ class Uncertainty:
         self.held = (x <= job.box.lower) | (x >= job.box.upper)
         weight = structure.terms[0].weight
         self.unit = 1.0 if weight.shape or not self.is_fit else float(values(weight))
-        variation = structure.built(_variation)
-        self.variation = math.nan if variation is None else float(values(variation))
+        observed = structure.built(_observed)
+        self.variation = math.nan if observed is None else _variation(*map(values, observed))
         self.slopes: dict[str, Matrix] = {}
         if shown:
             rewrite = Rewriter(lambda node: simplified(node, Facts(values)), spelt_out(self.form.coordinates))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from plainopt.backends.newton.lagrangian import FIRST_PENALTIES, Lagrangian
 from plainopt.backends.newton.linear import refined
 from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.newton.stochastic import minibatch, stochastic
+from plainopt.backends.newton.warmup import warmed_up
 from plainopt.backends.numerics.fits import FitFunction, objective_function
 from plainopt.backends.numerics.functions import Function, Point, SmoothFunction
 from plainopt.backends.numerics.job import Candidate, Job, Options, Status
@@ -23,7 +23,6 @@ from plainopt.dsl.structure.classify import Structure
 
 MOST_ITERATIONS = {"gradient": 200_000, "lbfgs": 50_000, "sgd": 10**9, "adam": 10**9}
 MOST_ESCAPES = 50
-WARM_UP_FROM = 200  # With this many unknowns in a dense model, a Newton step costs as much as dozens of gradients.
 DIRECTIONS: dict[str, Callable[[], lines.Direction]] = {
     "gradient": lambda: lines.steepest,
     "newton": lambda: lines.newton_direction,
@@ -135,14 +134,10 @@ class _Run:
             point = self._stationary(self.progress.advance(point, function.at(lower), np.inf).x, first=False)
         return point
 
-    @property
-    def smooth(self) -> SmoothFunction:
-        return self.function.smooth if isinstance(self.function, FitFunction) else self.function
-
     def _stationary(self, start: Array, *, first: bool) -> Point:
         function, progress, options = self.function, self.progress, self.job.options
         if self.method in ("sgd", "adam"):
-            return stochastic(self.job.structure, self.smooth, start, progress, options)
+            return stochastic(self.job.structure, function.smooth, start, progress, options)
         if self.method in DIRECTIONS:
             step = options.step
             rules = {
@@ -153,28 +148,9 @@ class _Run:
             rule = (lambda *_: step) if isinstance(step, float) else rules[step]
             if self.method in ("gradient", "lbfgs"):
                 progress.goal = options.tolerance**2
-            own = function if self.method == "gauss_newton" else self.smooth
+            own = function if self.method == "gauss_newton" else function.smooth
             return lines.descend(own, start, progress, DIRECTIONS[self.method](), rule)
         mu = 0.0 if self.linear else INITIAL_DAMPING
-        if first and options.method is None and not self.linear:
-            start, mu = self._warmed_up(start, mu)
+        if first and options.method is None and not (self.linear or progress.recording):
+            start, mu = warmed_up(self.job, function, start, progress) or (start, mu)
         return levenberg_marquardt(function, start, progress, mu)
-
-    def _warmed_up(self, start: Array, mu: float) -> tuple[Array, float]:
-        """A point near the answer, if there is a way to one that is much cheaper than full steps."""
-        function, progress = self.function, self.progress
-        if isinstance(function, FitFunction) and (sample := function.sample) is not None and not progress.recording:
-            rough = Progress(self.job, sample, progress.bounds, 200)
-            rough.goal, rough.most = 1e-2 / sample.fit.count, 200
-            with suppress(Stop):
-                point = levenberg_marquardt(sample, start, rough)
-                # A sample may miss a narrow feature, and so lead somewhere worse than the start.
-                function.trust_curvature(near=True)
-                if not point.model.ill_conditioned() and function.cost(point.x) <= 2 * sample.cost(start):
-                    return point.x, 1e-9
-                function.trust_curvature(near=False)
-        elif function.n >= WARM_UP_FROM and function.storage != "sparse" and not progress.recording:
-            return lines.warm_up(
-                self.smooth, start, progress, 50_000 if function.storage == "products" else function.n // 2
-            ), 1e-6
-        return start, mu

@@ -155,18 +155,3 @@ class LimitedMemory:
         for (s, y, bend), share in zip(self.pairs, reversed(shares)):
             q += (share - (y @ q) / bend) * s
         return _downhill(q if free is None else q * free, point, bounds)
-
-
-def warm_up(function: Function, start: Array, progress: Progress, most: int) -> Array:
-    """L-BFGS steps, for as long as they promise a gain that matters."""
-    here, bounds, direction = progress.begin(function.at(start)), progress.bounds, LimitedMemory()
-    for _ in range(most):
-        d = direction(here, bounds)
-        promised = -0.5 * float(here.gradient @ d)
-        if not promised > (0.01 * progress.goal * here.size if direction.pairs else 0) or not (
-            t := wolfe(here, d, bounds)
-        ):
-            break
-        progress.allow(here)
-        here = progress.advance(here, function.at(bounds.clip(here.x + t * d)), np.inf, t)
-    return here.x

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +11,12 @@ import numpy as np
 
 from plainopt.backends.numerics.functions import Function, Point, SmoothFunction, storage_for
 from plainopt.backends.numerics.job import Job
-from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root
+from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root, unit_scale
 from plainopt.dsl.calculus.fit import Fit
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Smooth
 from plainopt.dsl.core.matrix import Array, Matrix
+from plainopt.dsl.core.program import Workspace
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.classify import Structure
 
@@ -28,9 +29,9 @@ NEWTON_FLOOR = 1e-3
 
 
 class FitFunction(Function):
-    def __init__(self, fit: Fit, values: Values) -> None:
+    def __init__(self, fit: Fit, values: Values, *, single: bool = False) -> None:
         self.fit, self.values, self.n = fit, values, fit.layout.size
-        self.work = fit.first.bind(values)
+        self.work = Workspace(fit.first, values, np.float32) if single else fit.first.bind(values)
         self.work.x[-1] = 1
         self.by_triangles = False
         self.storage = storage_for([node for _, node in fit.terms], self.n, values)
@@ -82,7 +83,7 @@ class FitFunction(Function):
     def _dense(self, summed: Sequence[Array], listed: Sequence[Listed]) -> Quadratic:
         n, bordered = self.n, None
         for gram, mapping in zip(summed[::2], summed[1::2]):
-            part = mapping.T.dot(gram).dot(mapping)
+            part = mapping.T.dot(gram.astype(float, copy=False)).dot(mapping)
             bordered = part if bordered is None else bordered + part
         matrix: Any = 0 if bordered is None else bordered[:n, :n]
         gradient: Any = 0 if bordered is None else bordered[n, :n]
@@ -164,21 +165,56 @@ class FitFunction(Function):
         if (sample := self.sample) is not None and self.n <= SMALL:
             # On many rows the Hessian is a mean: if a sample's has most of Gauss-Newton's curvature, so has the whole.
             there = sample.at(point.x)
-            exact, approximate = sample.curvature(there), there.model
-            if not Dense(point.gradient, exact.assembled() - 0.25 * approximate.assembled()).flat_directions():
+            if not Dense(point.gradient, sample.differences(there) - 0.25 * there.model.assembled()).flat_directions():
                 return model
-        if isinstance(model, Dense) and self.fit.remainder is not None:
+        if isinstance(model, Dense) and self.cheap and self.fit.remainder is not None:
             work = self.fit.remainder.bind(self.values)
             work.x[: self.n] = point.x
-            outputs = work.run()
-            remainder = sum(slopes.T.dot(sums).dot(slopes) for sums, slopes in zip(outputs[::2], outputs[1::2]))
-            return Dense(point.gradient, model.matrix + remainder) if math.isfinite(np.sum(remainder)) else model
-        there = self.smooth.at(point.x)
+            outputs, matrix = work.run(), model.matrix
+            for sums, slopes in zip(outputs[::2], outputs[1::2]):
+                matrix = matrix + slopes.T.dot(sums).dot(slopes)
+            return Dense(point.gradient, matrix) if math.isfinite(np.add.reduce(matrix, None)) else model
         if self.n <= SMALL:
-            return there.model
-        products = self.smooth.by_products(there)
+            return self.smooth.at(point.x).model
+        products = (
+            Products(point.gradient, self._by_rows(point.x))
+            if self.fit.bends
+            else self.smooth.by_products(self.smooth.at(point.x))
+        )
         products.diagonal = model.diagonal
         return products
+
+    def _by_rows(self, x: Array) -> Callable[[Array], Array]:
+        """The Hessian's product, as Σ Mₖᵀ diag(∂²/∂k∂l) Mₗ over the pairs of each column's leaves."""
+        assert self.fit.bends and self._leaves
+        work, pairs, columns = self.fit.bends[0].bind(self.values), self.fit.bends[1], self._leaves
+        work.x[: self.n] = x
+        outputs = iter(work.run())
+        bends = [[(k, l, next(outputs).copy()) for k, l in own] for own in pairs]
+
+        def times(vector: Array) -> Array:
+            result = np.zeros_like(vector)
+            for leaves, own in zip(columns, bends):
+                moved = [leaf.times(vector) for leaf in leaves]
+                pulled = np.zeros((len(leaves), leaves[0].height if leaves else 0))
+                for k, l, bend in own:
+                    pulled[k] += bend * moved[l]
+                    if k != l:
+                        pulled[l] += bend * moved[k]
+                for leaf, part in zip(leaves, pulled):
+                    result += leaf.transposed_times(part)
+            return result
+
+        return times
+
+    def differences(self, point: Point) -> Array:
+        """The Hessian from differences of the gradient, each over a step that changes the cost by about 1e-8 of it."""
+        lengths = 1e-4 * point.cost**0.5 / unit_scale(point.model.diagonal)
+        rows = (
+            np.array([self.at(point.x + step).gradient - point.gradient for step in np.diag(lengths)])
+            / lengths[:, None]
+        )
+        return np.asarray((rows + rows.T) / 2) if np.isfinite(rows).all() else np.zeros_like(rows)
 
 
 def _stretched(leaf: Matrix, height: int) -> Matrix:

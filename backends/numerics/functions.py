@@ -48,20 +48,22 @@ class Function:
     last: Point | None = None
     _current: bytes | None = None
 
-    def cost(self, x: Array) -> float:
-        """Infinite outside the domain."""
+    def value(self, x: Array) -> float:
         if (key := x.tobytes()) != self._current:
             self.work.x[: len(x)], self._current = x, key
             self.outputs = self.work.run()
-        cost = float(self.outputs[0])
-        return cost if math.isfinite(cost) else math.inf
+        return float(self.outputs[0])
+
+    def cost(self, x: Array) -> float:
+        """Infinite outside the domain."""
+        return value if math.isfinite(value := self.value(x)) else math.inf
 
     def is_finite(self, x: Array) -> bool:
         return self.cost(x) < math.inf
 
     def at(self, x: Array) -> Point:
         if self.last is None or (self.last.x is not x and self.last.x.tobytes() != x.tobytes()):
-            self.cost(x)
+            self.value(x)
             self.last = self._point(x)
         return self.last
 
@@ -91,26 +93,30 @@ def storage_for(roots: Sequence[Node], n: int, values: Values) -> str:
 
 
 class SmoothFunction(Function):
-    def __init__(self, smooth: Smooth, values: Values) -> None:
-        self.smooth, self.values, self.n = smooth, values, smooth.layout.size
-        self.work = smooth.first.bind(values)
-        self.cheap = smooth.first.entries * min(self.n, 100) < 1e7
+    def __init__(self, plan: Smooth, values: Values) -> None:
+        self.plan, self.values, self.n = plan, values, plan.layout.size
+        self.work = plan.first.bind(values)
+        self.cheap = plan.first.entries * min(self.n, 100) < 1e7
 
     @cached_property
     def storage(self) -> str:
-        return storage_for([self.smooth.function], self.n, self.values)
+        return storage_for([self.plan.function], self.n, self.values)
 
     @cached_property
     def _jacobians(self) -> Jacobians:
-        return Jacobians(self.smooth.layout, self.values)
+        return Jacobians(self.plan.layout, self.values)
 
     @cached_property
     def _second(self) -> Workspace | None:
-        return self.smooth.second.bind(self.values) if self.smooth.second else None
+        return self.plan.second.bind(self.values) if self.plan.second else None
 
     @cached_property
     def _product(self) -> Workspace:
-        return self.smooth.product.bind(self.values)
+        return self.plan.product.bind(self.values)
+
+    @property
+    def smooth(self) -> SmoothFunction:
+        return self
 
     def configure(self, settings: Array) -> None:
         self.work.x[self.n :] = settings
@@ -128,7 +134,7 @@ class SmoothFunction(Function):
             second.x[:] = inputs
             hessian, slopes = second.run()
             return Dense(point.gradient, _finite(slopes.T @ hessian @ slopes))
-        matrix: Any = self.smooth.hessian(self._jacobians, self.smooth.layout.at(self.values, inputs))
+        matrix: Any = self.plan.hessian(self._jacobians, self.plan.layout.at(self.values, inputs))
         if is_sparse(matrix):
             from plainopt.backends.numerics.sparse import Assembled
 

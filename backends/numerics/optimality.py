@@ -135,8 +135,7 @@ def runs_away(point: Point, bounds: Bounds, step: Array) -> bool:
         trial = x + distance * ray
         if not np.array_equal(bounds.clip(trial), trial):
             return False
-        point.function.cost(trial)
-        if not (value := float(point.function.outputs[0])) <= last + ROUNDING * max(point.size, abs(last)):
+        if not (value := point.function.value(trial)) <= last + ROUNDING * max(point.size, abs(last)):
             return False
         if (last := value) == -math.inf:
             break

@@ -263,13 +263,17 @@ class Products(Quadratic):
 
 
 def conjugate_gradients(
-    times: Callable[[Array], Array], right: Array, precondition: Callable[[Array], Array], accuracy: float, most: int
+    times: Callable[[Array], Array],
+    right: Array,
+    precondition: Callable[[Array], Array],
+    accuracy: float,
+    most: int,
+    start: Array | None = None,
 ) -> tuple[Array | None, bool]:
     """The solution, or None on meeting curvature that is not positive; and whether it reached the accuracy."""
-    x, residual = np.zeros_like(right), right.copy()
+    x, residual = (np.zeros_like(right), right.copy()) if start is None else (start.copy(), right - times(start))
     direction = precondition(residual).copy()
-    energy = residual @ direction
-    enough = accuracy**2 * energy
+    energy, enough = residual @ direction, accuracy**2 * (right @ precondition(right))
     for _ in range(most):
         if energy <= enough:
             return x, True
@@ -285,7 +289,7 @@ def conjugate_gradients(
     return x, bool(energy <= enough)
 
 
-def lanczos(times: Callable[[Array], Array], diagonal: Array, most: int = 40) -> list[Array]:
+def lanczos(times: Callable[[Array], Array], diagonal: Array, most: int = 20) -> list[Array]:
     """A direction of negative curvature, if this many products from a seeded start find one."""
     scale = unit_scale(diagonal)
     basis = np.zeros((min(most, len(scale)), len(scale)))

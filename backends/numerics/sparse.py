@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, lapack
 
 from plainopt.backends.numerics.quadratics import Quadratic, conjugate_gradients
 from plainopt.backends.numerics.schur import Schur
@@ -13,13 +15,12 @@ from plainopt.dsl.core.matrix import Array, Sparse, runs
 
 WIDEST_BAND = 16
 MOST_PRODUCTS = 150  # Conjugate gradients that need more are dearer than a factorisation.
-ACCURACY = 1e-2
+ACCURACY = 0.1
 
 
 def factorise(matrix: Sparse, damping: Array) -> Any:
     """LDLᵀ, or None unless the matrix is positive definite. qdldl does not pivot, so its D must be checked."""
     import qdldl
-    from scipy import sparse
 
     try:
         factor = qdldl.Solver(sparse.csc_array(sparse.triu(matrix) + sparse.diags_array(damping)), upper=True)
@@ -85,21 +86,20 @@ class Jacobian(Quadratic):
         self.pattern, self.entries, self.residual = pattern, entries, residual
         n = pattern.shape[1]
         self.band: Array | None = None
+        self._last: tuple[Array, Array] | None = None
         if pattern.band is None:
             self.gradient = 2 * (self.transposed @ residual)
             self.diagonal = 2 * np.bincount(pattern.columns, entries * entries, n)
         else:
             first, second, places, width = pattern.band
-            self.gradient = 2 * np.bincount(pattern.columns, entries * residual[pattern.rows], n)
-            self.band = 2 * np.bincount(places, entries[first] * entries[second], n * width).reshape(n, width).T
+            self.gradient = 2 * np.bincount(pattern.columns, entries * residual.take(pattern.rows), n)
+            self.band = 2 * np.bincount(places, entries.take(first) * entries.take(second), n * width).reshape(n, width).T
             self.diagonal = self.band[0]
 
     @cached_property
     def matrix(self) -> Sparse:
-        from scipy.sparse import csr_array
-
         pattern = self.pattern
-        return csr_array((self.entries[pattern.order], pattern.indices, pattern.pointers), pattern.shape)
+        return sparse.csr_array((self.entries.take(pattern.order), pattern.indices, pattern.pointers), pattern.shape)
 
     @cached_property
     def transposed(self) -> Sparse:
@@ -115,25 +115,27 @@ class Jacobian(Quadratic):
 
     def times(self, vector: Array) -> Array:
         if self.band is not None:
-            from scipy.linalg.blas import dsbmv
-
-            return np.asarray(dsbmv(len(self.band) - 1, 1.0, self.band, vector, lower=1))
+            return np.asarray(blas.dsbmv(len(self.band) - 1, 1.0, self.band, vector, lower=1))
         return np.asarray(2 * (self.transposed @ (self.matrix @ vector)))
 
     def restricted(self, free: Array, moved: Array) -> Quadratic:
         return _Held(self, free, moved)
 
     def step(self, damping: Array) -> Array | None:
-        return self.solve(-self.gradient, damping)
+        """Conjugate gradients go on from the last step, which under less damping is nearly right already."""
+        near = self._last[1] if self._last and (damping <= self._last[0]).all() else None
+        step = self.solve(-self.gradient, damping, near)
+        self._last = None if step is None else (damping, step)
+        return step
 
-    def solve(self, right: Array, damping: Array) -> Array | None:
+    def solve(self, right: Array, damping: Array, start: Array | None = None) -> Array | None:
         pattern = self.pattern
         if self.band is not None:
-            from scipy.linalg.lapack import dpbsv
-
-            damped = self.band.copy("F")
-            damped[0] += damping
-            _, solution, failure = dpbsv(damped, right, lower=1, overwrite_ab=1)
+            if len(self.band) == 2:  # LAPACK's general band solver calls BLAS once for each column.
+                *_, solution, failure = lapack.dptsv(self.diagonal + damping, self.band[1, :-1], right)
+            else:
+                damped = np.vstack([self.diagonal + damping, self.band[1:]])
+                _, solution, failure = lapack.dpbsv(damped, right, lower=1)
             return None if failure else solution
         if self._eliminated:
             return self._eliminated(right / 2, damping / 2)  # type: ignore[no-any-return]
@@ -143,7 +145,7 @@ class Jacobian(Quadratic):
             inverse = 1 / (self.diagonal + damping)
             precondition, most = (pattern.factor.solve, 12) if pattern.factor else (inverse.__mul__, MOST_PRODUCTS)
             solution, done = conjugate_gradients(
-                lambda v: self.times(v) + damping * v, right, precondition, ACCURACY, most
+                lambda v: self.times(v) + damping * v, right, precondition, ACCURACY, most, start
             )
             if done and solution is not None:
                 return solution

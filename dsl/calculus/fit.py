@@ -31,13 +31,20 @@ MOST_SUMMED = 64  # With more unknowns, no Jacobian is reduced to its Gram matri
 class Column(NamedTuple):
     """A vector of residuals, or a single one. `residual` and `partials` are scaled; `plain` is not."""
 
-    cost: Node
+    costs: Node
     residual: Node
     leaves: list[Node]
     partials: list[Node]
     plain: Node
     weight: Node
     moments: tuple[Node, ...]  # Of a robust loss, for error bars: the sums of wρ′², of ρ″, and of the curvature used.
+
+
+def _second_partials(root: Node, leaves: Sequence[Node]) -> dict[tuple[int, int], Node]:
+    """Row by row, for the pairs k ≤ l where they are not zero."""
+    slopes = reverse({root: ONE}, leaves, rowwise=True)
+    rows = [reverse({slope or NOTHING: ONE}, leaves, rowwise=True) for slope in slopes]
+    return {(k, l): entry for k, row in enumerate(rows) for l, entry in enumerate(row) if l >= k and entry is not None}
 
 
 def sampled_terms(terms: Sequence[Term], height: int, index: Node) -> list[Term] | None:
@@ -101,7 +108,7 @@ class Fit:
             factor = ONE if weight is ONE else weight**0.5
             scaled, moments = factor * r, ()
         kept = [(leaf, factor * partial) for leaf, partial in zip(leaves, partials) if partial is not None]
-        cost = total(weight * loss(r, *scale))
+        cost = weight * loss(r, *scale)
         return Column(cost, scaled, [leaf for leaf, _ in kept], [partial for _, partial in kept], r, weight, moments)
 
     def _compiled(self, reduction: Gram) -> Program:
@@ -113,7 +120,7 @@ class Fit:
             bordered = Pad(((0, k, 1), (0, n, 1)), (k + 1, n + 1))(matrix) + corner
             reduced += [reduction(*cores), reshape(stack(factors), (k + 1, 1)) * bordered]
         rows = [part for column in self.listed for part in (column.residual, *column.partials)]
-        cost = add([column.cost for column in (*self.summed, *self.listed)])
+        cost = add([total(column.costs) for column in (*self.summed, *self.listed)])
         moments = [add(sums) for sums in zip(*(column.moments for column in (*self.summed, *self.listed)))]
         if self.listed:  # A trial point that is rejected needs its cost only.
             return self.layout.compile([cost], reduced + rows + moments, rewrite=self._hoisted)
@@ -144,6 +151,16 @@ class Fit:
         return self._compiled(Triangle()) if self.summed else self.first
 
     @cached_property
+    def bends(self) -> tuple[Program, list[list[tuple[int, int]]]] | None:
+        """Where all leaves are affine: each row's second derivatives of its cost, by the listed pairs of leaves."""
+        if self.summed or any(leaf.children[0].degree > 1 for column in self.listed for leaf in column.leaves):
+            return None
+        found = [_second_partials(column.costs, column.leaves) for column in self.listed]
+        return self.layout.compile([entry for own in found for entry in own.values()], rewrite=self._hoisted), list(
+            map(list, found)
+        )
+
+    @cached_property
     def remainder(self) -> Program | None:
         """For summed squares: Σ 2w r ∇²r by the leaves, which the Hessian has beyond 2 JᵀJ, and their map."""
         if self.robust or self.listed:
@@ -151,9 +168,7 @@ class Fit:
         outputs = []
         for column, matrix in zip(self.summed, self._maps):
             count, pull = range(len(column.leaves)), 2 * column.weight * column.plain
-            slopes = reverse({column.plain: ONE}, column.leaves, rowwise=True)
-            rows = [reverse({slope or NOTHING: ONE}, column.leaves, rowwise=True) for slope in slopes]
-            sums = {(k, l): total(pull * entry) for k in count for l in count[k:] if (entry := rows[k][l]) is not None}
+            sums = {pair: total(pull * entry) for pair, entry in _second_partials(column.plain, column.leaves).items()}
             entries = stack([sums.get((min(k, l), max(k, l)), NOTHING) for k in count for l in count])
             outputs += [reshape(entries, (len(count), len(count))), matrix]
         return self.layout.compile(outputs, rewrite=self._hoisted)

@@ -53,12 +53,7 @@ class Gram(RowReduction):
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
         (rows,) = arguments
-        count, length = rows.shape
-        if count > 24 or length < 1000:
-            return [(np.dot, (rows, rows.T, out))]
-        # BLAS packs both factors of a matrix product, which on so few rows costs more than the product.
-        steps: list[Step] = [(np.matmul, (rows[k:], rows[k], out[k, k:])) for k in range(count)]
-        return [*steps, (np.copyto, (out, out.T, "no", np.tri(count, k=-1, dtype=bool)))]
+        return [(np.dot, (rows, rows.T, out))]
 
 
 class Triangle(Gram):
@@ -80,6 +75,8 @@ def hoist(node: Node) -> Node:
     op = node.op
     if not node.degree or not node.children:
         return node
+    if type(op) is Leaf:
+        return node.children[0]
     if (simpler := expanded(node)) is not node:
         return simpler
     if op is DIVIDE and node.shape and not node.children[1].shape:
@@ -226,8 +223,16 @@ def split(root: Node, inside: Callable[[Node], bool]) -> tuple[Node, list[Node]]
 
 
 def is_row_local(node: Node) -> bool:
-    """What lies above the leaves `p[k]`, `C[cam]`, `x[1:]` and `A @ x`. An affine scalar is a leaf whole."""
-    return isinstance(node.op, Elementwise) and (node.degree > 1 or (node.degree == 1 and bool(node.shape)))
+    """What lies above the leaves `p[k]`, `C[cam]`, `x[1:]` and `A @ x`.
+
+    An affine scalar is a leaf whole, and so is an affine sum of vectors: fewer leaves have fewer partials.
+    """
+    if node.degree != 1:
+        return node.degree > 1 and isinstance(node.op, Elementwise)
+    vectors = [
+        child for child in node.children if child.degree and child.shape and not isinstance(child.op, Elementwise)
+    ]
+    return isinstance(node.op, Elementwise) and bool(node.shape) and len(vectors) < 2
 
 
 class Pick(Atom):

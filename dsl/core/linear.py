@@ -12,6 +12,7 @@ from plainopt.dsl.core.matrix import Array, Matrix, Sparse, add_up
 from plainopt.dsl.core.tree import AFFINE, INCREASING, ZERO, Atom, Evaluate, Node, Shape, Signs, Step
 
 Bounds = tuple[tuple[int, int, int], ...]  # For each axis, the arguments of a `range`.
+SHORT_ROW = 8
 
 
 class Linear(Atom):
@@ -251,6 +252,8 @@ class SegmentSum(Summation):
 
     def value(self, x: Array) -> Array:
         shape = (self.length, *x.shape[self.index.ndim :])
+        if self.index.ndim == 1 and x.ndim == 2 and 0 < shape[1] <= SHORT_ROW:
+            return np.stack([add_up(self.index, column, self.length) for column in x.T], 1)
         return add_up(_rows(self.index, shape).ravel(), x.ravel(), math.prod(shape)).reshape(shape)
 
     def targets(self, node: Node, k: int) -> Array:
@@ -278,13 +281,18 @@ class Sum(Summation):
         return tuple([1 if axis in self.axes else length for axis, length in enumerate(node.children[0].shape)])
 
     def value(self, x: Array) -> Any:
-        return np.add.reduce(x, self.axes)
+        return x @ np.ones(x.shape[-1]) if self._of_short_rows(x) else np.add.reduce(x, self.axes)
+
+    def _of_short_rows(self, x: Array) -> bool:
+        """NumPy's own sum starts a loop for each row, which costs twenty times as much as adding two numbers."""
+        return self.axes == (x.ndim - 1,) and 0 < x.shape[-1] <= SHORT_ROW < x.size / SHORT_ROW
 
     def sparse_value(self, x: Sparse) -> Any:
         return x.sum() if len(self.axes) == 2 else x.sum(axis=self.axes[0])
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
-        return [(np.add.reduce, (arguments[0], self.axes, None, out))]
+        (x,) = arguments
+        return super().steps([x], out) if self._of_short_rows(x) else [(np.add.reduce, (x, self.axes, None, out))]
 
     def targets(self, node: Node, k: int) -> Array:
         return np.broadcast_to(positions(self.kept(node)), node.children[0].shape)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from plainopt.dsl.core.arithmetic import Elementwise
 from plainopt.dsl.core.linear import Sum
 from plainopt.dsl.core.matrix import BLOCK_ROWS, Array
 from plainopt.dsl.core.products import PRODUCT
-from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Step, varies, walk
+from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Slot, Step, varies, walk
 from plainopt.dsl.core.values import Values, dense, require_room
 
 KEPT_ENTRIES = 200_000  # A workspace no larger than this serves the thread's next solve too.
@@ -59,6 +60,11 @@ class Program:
         self._looped = {_rows(node) for node in order if isinstance(node.op, RowReduction) and node.op.stacked}
         available = {*self.data, *inputs}
         self.schedules = [self._schedule(group, available) for group in self.groups]
+
+    @cached_property
+    def changing(self) -> list[Node]:
+        """The data that differ from solve to solve."""
+        return [node for node in self.data if any(type(leaf.op) is Slot for leaf in walk([node]))]
 
     def _loop_length(self, node: Node) -> int:
         op = node.op
@@ -104,7 +110,7 @@ class Program:
         if (workspace := getattr(self.kept, "workspace", None)) is None or workspace.sparse:
             workspace = self.kept.workspace = Workspace(self, values)
         else:
-            for node in self.data:
+            for node in self.changing:
                 if type(value := values.stored(node)) is not np.ndarray:
                     return Workspace(self, values)
                 workspace.buffers[node][...] = value
@@ -112,17 +118,27 @@ class Program:
 
 
 class Workspace:
-    def __init__(self, program: Program, values: Values) -> None:
-        self.program = program
-        self.x = np.zeros(program.width)
+    """In single `precision`, a real program runs about three times as fast, which serves for a first guess."""
+
+    def __init__(self, program: Program, values: Values, precision: type = float) -> None:
+        self.program, self.precision = program, precision
+        self.x: Array = np.zeros(program.width, precision)
         self.buffers: dict[Node, Any] = {node: values.stored(node) for node in program.data}
         self.sparse = any(type(value) is not np.ndarray for value in self.buffers.values())
-        if program.kept is not None:
-            self.buffers = {node: value.copy() for node, value in self.buffers.items()}
+        for node, value in self.buffers.items():
+            if program.kept is not None or (precision is not float and node.size == 1):  # A loop converts its own rows.
+                self.buffers[node] = value.astype(self._type(node))
         for node, first in program.inputs.items():
             self.buffers[node] = self.x[first : first + node.size].reshape(node.shape)
         self._steps: list[list[Step]] = []
         self._outputs: list[list[Array]] = []
+
+    def _type(self, node: Node) -> type:
+        return complex if node.complex else self.precision
+
+    def _allocate(self, node: Node, shape: Shape) -> Array:
+        require_room(node.size)
+        return np.zeros(shape, self._type(node))
 
     def run(self, group: int = 0) -> list[Array]:
         """The group's outputs at `self.x`, in buffers that the next run overwrites."""
@@ -147,83 +163,85 @@ class Workspace:
         if op.view and np.may_share_memory(view := op.value(*arguments), arguments[0]):
             buffers[node] = view
             return []
-        buffers[node] = _allocate(node, node.shape)
+        buffers[node] = self._allocate(node, node.shape)
         return op.steps(arguments, buffers[node])
 
     def _loop(self, loop: _Loop) -> list[Step]:
+        """Each block copies its rows in, runs the same steps as every other, and copies its results out."""
         length, nodes, whole = loop
         count = max(round(length / BLOCK_ROWS), 1) if length >= 2 * BLOCK_ROWS else 1
         rows = -(-length // count)
-        scratch, stacks = self._scratch(loop, rows)
-        reductions = [node for node in nodes if not isinstance(node.op, Elementwise)]
-        parts = {node: _allocate(node, (count, *node.shape)) for node in reductions}
-        for node in whole:
-            if count == 1 and node in parts:
-                self.buffers[node] = parts[node][0, ...]
-            else:
-                self.buffers[node] = scratch[node] if node in scratch else _allocate(node, node.shape)
+        own = set(nodes)
+        read = [
+            child for child in dict.fromkeys(child for node in nodes for child in node.children) if child not in own
+        ]
+        fed = [node for node in read if count > 1 and node.size > 1]
+        scratch, stacks = self._scratch(loop, fed, rows)
+        scratch = {node: self.buffers[node] for node in read} | scratch
+        if count == 1:
+            self.buffers |= {node: scratch[node] for node in whole}
+            return _block(nodes, scratch, stacks)
+        self.buffers |= {node: self._allocate(node, node.shape) for node in whole}
+        parts = {n: self._allocate(n, (count, *n.shape)) for n in nodes if not isinstance(n.op, Elementwise)}
         steps: list[Step] = []
-        same_in_each: dict[Node, list[Step]] = {}
         for block in range(count):
-            first, height = block * rows, min(rows, length - block * rows)
-            if height < rows:
-                scratch, same_in_each = {node: buffer[:height] for node, buffer in scratch.items()}, {}
-                stacks = {node: buffer[:, :height] for node, buffer in stacks.items()}
-            for node in nodes:
-                if node in same_in_each:
-                    steps += same_in_each[node]
-                    continue
-                moving, operands = node in parts, []
-                for operand in node.children if moving else (*node.children, node):
-                    if operand in scratch or operand.shape != (length,):
-                        operands.append(scratch[operand] if operand in scratch else self.buffers[operand])
-                    else:
-                        moving = True
-                        operands.append(self.buffers[operand][first : first + height])
-                if node in stacks:
-                    steps += [
-                        (np.copyto, (row, operand))
-                        for row, operand in zip(stacks[node], operands)
-                        if not np.may_share_memory(row, operand)
-                    ]
-                    operands = [stacks[node]]
-                out = parts[node][block, ...] if node in parts else operands.pop()
-                steps += (own := node.op.steps(operands, out))
-                if not moving:
-                    same_in_each[node] = own
-        for node in reductions if count > 1 else ():
+            window = slice(block * rows, min(length, (block + 1) * rows))
+            if (height := window.stop - window.start) < rows or not block:
+                scratch = {
+                    node: buffer[:height] if node.shape == (length,) else buffer for node, buffer in scratch.items()
+                }
+                same = _block(nodes, scratch, {node: buffer[:, :height] for node, buffer in stacks.items()})
+            steps += [(np.copyto, (scratch[node], self.buffers[node][window])) for node in fed]
+            steps += same
+            for node in whole:
+                steps.append(
+                    (
+                        np.copyto,
+                        (parts[node][block, ...] if node in parts else self.buffers[node][window], scratch[node]),
+                    )
+                )
+        for node, values in parts.items():
             op = node.op if isinstance(node.op, RowReduction) else RowReduction()
-            steps.append(op.combine(parts[node], self.buffers[node]))
+            steps.append(op.combine(values, self.buffers[node]))
         return steps
 
-    @staticmethod
-    def _scratch(loop: _Loop, rows: int) -> tuple[dict[Node, Array], dict[Node, Array]]:
+    def _scratch(self, loop: _Loop, fed: list[Node], rows: int) -> tuple[dict[Node, Array], dict[Node, Array]]:
         """A block's buffers. A vector that will be stacked is computed in its place; others take turns."""
-        single = rows == loop.length
-        local = [n for n in loop.nodes if isinstance(n.op, Elementwise) and (single or n not in loop.whole)]
+        vectors = [*fed, *(node for node in loop.nodes if isinstance(node.op, Elementwise))]
         scratch: dict[Node, Array] = {}
         stacks: dict[Node, Array] = {}
         for node in loop.nodes:
             if isinstance(node.op, RowReduction) and node.op.stacked:
-                stacks[node] = np.empty((len(node.children), rows))
-                scratch = {child: row for child, row in zip(node.children, stacks[node]) if child in local} | scratch
-        shared = set(local) - set(scratch)
+                stacks[node] = np.empty((len(node.children), rows), self.precision)
+                scratch = {child: row for child, row in zip(node.children, stacks[node]) if child in vectors} | scratch
+        passing = set(vectors) - set(scratch) - loop.whole
         readers = Counter(child for node in loop.nodes for child in node.children)
         free: dict[bool, list[Array]] = {False: [], True: []}
-        for node in loop.nodes:
-            if node in shared:
-                scratch[node] = free[node.complex].pop() if free[node.complex] else _allocate(node, (rows,))
-            for child in node.children:
+        for node in (*fed, *loop.nodes):
+            if node not in scratch:
+                spare = free[node.complex] if node in passing else []
+                scratch[node] = (
+                    spare.pop()
+                    if spare
+                    else self._allocate(node, (rows,) if node.shape == (loop.length,) else node.shape)
+                )
+            for child in () if node in fed else node.children:
                 readers[child] -= 1
-                if not single and child in shared and not readers[child]:
+                if child in passing and not readers[child]:
                     free[child.complex].append(scratch[child])
         return scratch, stacks
 
 
+def _block(nodes: Sequence[Node], buffers: Mapping[Node, Array], stacks: Mapping[Node, Array]) -> list[Step]:
+    steps: list[Step] = []
+    for node in nodes:
+        operands = [buffers[child] for child in node.children]
+        if node in stacks:
+            steps += [(np.copyto, pair) for pair in zip(stacks[node], operands) if not np.may_share_memory(*pair)]
+            operands = [stacks[node]]
+        steps += node.op.steps(operands, buffers[node])
+    return steps
+
+
 def _rows(reduction: Node) -> int:
     return max(child.size for child in reduction.children)
-
-
-def _allocate(node: Node, shape: Shape) -> Array:
-    require_room(node.size)
-    return np.zeros(shape, complex if node.complex else float)
