@@ -176,10 +176,9 @@ def _as_smooth(job: Job, x: Array) -> tuple[float, Reason | None]:
     if not point.is_finite:
         return math.inf, None
     figure = optimality(point, bounds)
-    settles = function.storage == "sparse" and structure.nonconvex  # A far point of a scene may recede for ever.
     if (
         structure.form.objective.degree > 2
-        and not settles
+        and not function.may_recede
         and runs_away(point, bounds, newton_step(point, bounds).step)
     ):
         return figure, NO_MINIMUM

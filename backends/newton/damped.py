@@ -80,7 +80,7 @@ def _reached(here: Point, trial: Array, promised: float, bounds: Bounds, damping
     In a curved valley a long step runs up the side. Further steps from there return to the floor, well ahead.
     """
     function, cost = here.function, here.function.cost(trial)
-    for _ in range(MOST_CORRECTIONS):
+    for _ in range(int(function.cheap) if function.storage == "sparse" else MOST_CORRECTIONS):
         if not -HOPELESS * here.size < here.cost - cost < GOOD_ENOUGH * promised:
             break
         side = function.at(trial)

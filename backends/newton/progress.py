@@ -83,7 +83,7 @@ class Progress:
             self.best = new
         if self.recording or self.watch:
             self._record(new, float(np.linalg.norm(new.x - old.x)) if step is None else step)
-        if self.iterations % WINDOW == 0:
+        if self.iterations % WINDOW == 0 and not self.function.may_recede:
             self._look_outwards(old.x, new)
         return self._snapped(new) if self._first and new.size <= VANISHED * self._first.size else new
 

@@ -36,6 +36,7 @@ class FitFunction(Function):
         self.by_triangles = False
         self.storage = storage_for([node for _, node in fit.terms], self.n, values)
         self.cheap = fit.count * (20 if self.storage == "sparse" else self.n) < 200_000
+        self.may_recede = self.storage == "sparse" and any(node.children[0].degree > 2 for _, node in fit.terms)
         self._pattern: Pattern | None = None
         self._constant: Dense | None = None
         self._leaves: list[list[Matrix]] | None = None

@@ -45,6 +45,8 @@ class Function:
 
     work: Workspace
     cheap: bool
+    storage: str  # Of its models' matrix: dense, sparse or products.
+    may_recede = False  # Whether some unknowns may grow without end while the rest have settled.
     last: Point | None = None
     _current: bytes | None = None
 
@@ -99,7 +101,7 @@ class SmoothFunction(Function):
         self.cheap = plan.first.entries * min(self.n, 100) < 1e7
 
     @cached_property
-    def storage(self) -> str:
+    def storage(self) -> str:  # type: ignore[override]
         return storage_for([self.plan.function], self.n, self.values)
 
     @cached_property

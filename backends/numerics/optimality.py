@@ -8,13 +8,14 @@ import numpy as np
 
 from plainopt.backends.numerics.functions import Point
 from plainopt.backends.numerics.job import Job
-from plainopt.backends.numerics.quadratics import EPSILON, Newton, Quadratic
+from plainopt.backends.numerics.quadratics import EPSILON, TINY, Newton, Quadratic
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
 
 ROUNDING = 16 * EPSILON  # Of a cost, against the sizes of its terms.
 MOST_PROBES = 6
+REACH = 1e-6  # The share of the cost that doubling an unknown must gain, if it is to count.
 NO_MINIMUM = Reason(
     OBJECTIVE,
     "keeps improving as the variables grow without limit, so no point is optimal: it is unbounded, or only approaches"
@@ -61,9 +62,22 @@ def newton_step(point: Point, bounds: Bounds) -> Newton:
         if free is not None and not free.any():
             point.memo["newton"] = Newton(np.zeros(len(free)), 0.0)
         else:
-            step, decrement = within(point.model, free).newton()
+            model = within(point.model, free)
+            step, decrement = _within_reach(point, model, free) if point.function.may_recede else model.newton()
             point.memo["newton"] = Newton(spread(step, free), decrement)
     return point.memo["newton"]  # type: ignore[no-any-return]
+
+
+def _within_reach(point: Point, model: Quadratic, free: Array | None) -> Newton:
+    """The step is held to about the unknowns' own size.
+
+    Among many thousands, a few may have their best value at infinity, as the far points of a scene do. The linear model
+    promises a gain beyond that, which no step can have.
+    """
+    x = point.x if free is None else point.x[free]
+    damping = np.clip(REACH * point.size / (x * x + TINY), 1e-14 * model.diagonal, REACH * model.diagonal) + 1e-100
+    step = model.step(damping)
+    return model.newton() if step is None else Newton(step, model.gain(step))
 
 
 def rounding(point: Point) -> float:

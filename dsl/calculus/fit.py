@@ -25,6 +25,7 @@ from plainopt.dsl.core.program import Program
 from plainopt.dsl.core.tree import Node, Rewriter, constant, unknown
 from plainopt.dsl.structure.form import Term, sum_of
 
+MOST_PAIRED = 4  # Leaves of a column. The pairs of more are dearer than a second reverse sweep.
 MOST_SUMMED = 64  # With more unknowns, no Jacobian is reduced to its Gram matrix inside the program.
 
 
@@ -152,8 +153,9 @@ class Fit:
 
     @cached_property
     def bends(self) -> tuple[Program, list[list[tuple[int, int]]]] | None:
-        """Where all leaves are affine: each row's second derivatives of its cost, by the listed pairs of leaves."""
-        if self.summed or any(leaf.children[0].degree > 1 for column in self.listed for leaf in column.leaves):
+        """Where the leaves are few and affine: each row's second derivatives of its cost, by the listed pairs of leaves."""
+        few = all(len(column.leaves) <= MOST_PAIRED for column in self.listed)
+        if self.summed or not few or any(leaf.children[0].degree > 1 for c in self.listed for leaf in c.leaves):
             return None
         found = [_second_partials(column.costs, column.leaves) for column in self.listed]
         return self.layout.compile([entry for own in found for entry in own.values()], rewrite=self._hoisted), list(
