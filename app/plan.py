@@ -28,6 +28,7 @@ class Plan:
     def __init__(self, builder: Builder, facts: Facts, given: Mapping[str, Any], order: Order | None) -> None:
         self.source, self.facts = builder.source.copy(), facts
         self.naming = Naming(self.source.names, order)
+        self._choices: dict[object, driver.Choice] = {}
         self.problem = builder.problem(facts)
         try:
             self.structure = Structure(self.problem, facts, relax=merged(self.source.options, given).relax)
@@ -60,7 +61,8 @@ class Plan:
                 raise ModelError(f"The model has no variable or shown value `{name}`.", mend)
 
     def choose(self, options: Options) -> driver.Choice:
-        choice = driver.choose(self.structure, options)
+        if (choice := self._choices.get(asked := (options.backend, options.method, options.step is None))) is None:
+            choice = self._choices[asked] = driver.choose(self.structure, options)
         if choice.backends:
             return choice
         if len(choice.refusals) == 1:

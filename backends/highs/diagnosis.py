@@ -34,16 +34,16 @@ def irreducible(members: Sequence[Member], conflicts: Callable[[list[Member]], b
 
 
 def _matrix(program: LinearProgram) -> Sparse:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array
 
-    return csr_array((program.values, program.columns, program.pointers), (len(program.most), len(program.costs)))
+    return csc_array((program.values, program.rows, program.pointers), (len(program.most), len(program.costs))).tocsr()
 
 
 def _nonnegative(
     costs: Array, matrix: Sparse, least: Array, most: Array, upper: Array | float = np.inf
 ) -> LinearProgram:
-    rows, zeros = matrix.tocsr(), np.zeros(len(costs))
-    return LinearProgram(costs, zeros, zeros + upper, zeros != 0, rows.indptr, rows.indices, rows.data, least, most)
+    A, zeros = matrix.tocsc(), np.zeros(len(costs))
+    return LinearProgram(costs, zeros, zeros + upper, zeros != 0, A.indptr, A.indices, A.data, least, most)
 
 
 def _limits(program: LinearProgram) -> Array:
@@ -85,7 +85,7 @@ def conflict(program: LinearProgram, own: int, clock: Clock) -> tuple[list[int],
         used = np.union1d(part.indices, np.flatnonzero(on[m : m + n] & on[m + n :]))
         if not len(used):
             return bool((program.most[rows] < 0).any() or (program.least[rows] > 0).any())
-        part = part[:, used]
+        part = part[:, used].tocsc()
         pieces = (
             np.zeros(len(used)),
             lower[used],

@@ -27,22 +27,22 @@ SETTINGS = {
 
 
 class LinearProgram(NamedTuple):
-    """Minimise cᵀx over lower ≤ x ≤ upper and least ≤ Ax ≤ most, with A by rows."""
+    """Minimise cᵀx over lower ≤ x ≤ upper and least ≤ Ax ≤ most, with A by columns."""
 
     costs: Array
     lower: Array
     upper: Array
     integer: Array
     pointers: Array
-    columns: Array
+    rows: Array
     values: Array
     least: Array
     most: Array
     offset: float = 0.0
 
     @property
-    def rows(self) -> Array:
-        return np.repeat(np.arange(len(self.most)), np.diff(self.pointers))
+    def columns(self) -> Array:
+        return np.repeat(np.arange(len(self.costs)), np.diff(self.pointers))
 
 
 def epigraph(structure: Structure) -> Epigraph:
@@ -57,7 +57,7 @@ def linear_program(job: Job) -> LinearProgram:
     )
     most = -np.concatenate([np.zeros(0), *(constant for _, constant in maps)])
     equal = np.repeat([c.cone is Cone.ZERO for c in form.conditions], [c.argument.size for c in form.conditions])
-    matrix = Matrix.stack([matrix for matrix, _ in maps], form.layout.size).compressed()
+    matrix = Matrix.stack([matrix for matrix, _ in maps], form.layout.size).transposed().compressed()
     bounds = form.bounds(job.values)
     costs = slopes.transposed_times(np.ones(1))
     return LinearProgram(
@@ -67,10 +67,10 @@ def linear_program(job: Job) -> LinearProgram:
 
 def in_good_units(program: LinearProgram) -> tuple[LinearProgram, Array, Array]:
     """The program in x / units, with each row divided by its size; and those units and sizes."""
-    costs, lower, upper, integer, pointers, columns, values, least, most, offset = program
+    costs, lower, upper, integer, pointers, rows, values, least, most, offset = program
     if is_ordinary(values, most, least, lower, upper):
         return program, np.ones(len(costs)), np.ones(len(most))
-    rows, limits = program.rows, np.where(np.isfinite(most), most, least)
+    columns, limits = program.columns, np.where(np.isfinite(most), most, least)
     units = unknown_sizes(rows, columns, values, limits, len(costs), integer)
     if not (integer.any() or limits[np.isfinite(limits)].any()):  # Then only the bounds say how large x is.
         reach = np.abs(np.r_[lower, upper]) / np.r_[units, units]
@@ -78,7 +78,7 @@ def in_good_units(program: LinearProgram) -> tuple[LinearProgram, Array, Array]:
     units = np.where(integer, 1, power_of_two(units, always=True))
     values = values * units[columns]
     sizes = power_of_two(row_sizes(rows, values, len(most)), always=True)
-    matrix = pointers, columns, values / sizes[rows]
+    matrix = pointers, rows, values / sizes[rows]
     scaled = LinearProgram(
         costs * units, lower / units, upper / units, integer, *matrix, least / sizes, most / sizes, offset
     )
@@ -92,10 +92,10 @@ def loaded(program: LinearProgram, **options: Any) -> Any:
     highs = highspy.Highs()
     for name, value in (SETTINGS | options).items():
         highs.setOptionValue(name, value)
-    costs, lower, upper, integer, pointers, columns, values, least, most, offset = program
+    costs, lower, upper, integer, pointers, rows, values, least, most, offset = program
     highs.passModel(
-        len(costs), len(most), len(values), int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize), offset,
-        costs, lower, upper, least, most, pointers.astype(np.int32), columns.astype(np.int32), values,
+        len(costs), len(most), len(values), int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), offset,
+        costs, lower, upper, least, most, pointers.astype(np.int32), rows.astype(np.int32), values,
         integer.astype(np.int32),
     )  # fmt: skip
     return highs

@@ -17,6 +17,7 @@ from plainopt.backends.numerics.optimality import ROUNDING, Bounds, newton_step,
 from plainopt.dsl.core.matrix import Array
 
 INITIAL_DAMPING = 1e-3
+HEAD_START = 1e-7
 LEAST_DAMPING = 1e-30
 WELL_POSED = 1e-9  # Under more damping than this, it is not rounding that spoils a step.
 FASTEST_SHRINK = 0.1  # One good step cuts the damping to no less than this share.
@@ -37,6 +38,9 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
     bounds, fit = progress.bounds, function if isinstance(function, FitFunction) else None
     here = progress.begin(function.at(start) if mu else function.sharpen(function.at(start)))
     scale, nu, doubts = _scale(here), FIRST_GROWTH, MOST_DOUBTS if fit else 0
+    if fit and mu == INITIAL_DAMPING and fit.storage == "dense":
+        here, mu = _head_start(here, scale, progress)
+        scale = np.maximum(FORGETTING * scale, here.model.diagonal) if mu != INITIAL_DAMPING else scale
     while here.is_finite:
         damping = mu * scale
         trial = bounded_step(here, bounds, damping)
@@ -74,6 +78,22 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
     return here
 
 
+def _head_start(here: Point, scale: Array, progress: Progress) -> tuple[Point, float]:
+    """From a good start, damping only costs steps. A short and all but undamped one is kept if it does as promised."""
+    trial = bounded_step(here, progress.bounds, HEAD_START * scale) if here.is_finite else None
+    if trial is None or (np.abs(step := trial - here.x) > 0.5 * np.abs(here.x)).any():
+        return here, INITIAL_DAMPING
+    promised = here.model.gain(step)
+    if (
+        progress.may_be_done(here, promised)
+        or not abs(here.cost - here.function.cost(trial) - promised) < 0.1 * promised
+    ):
+        return here, INITIAL_DAMPING
+    progress.allow(here)
+    there = here.function.at(trial)
+    return (progress.advance(here, there, promised), HEAD_START) if there.is_finite else (here, INITIAL_DAMPING)
+
+
 def _reached(here: Point, trial: Array, promised: float, bounds: Bounds, damping: Array) -> Point | None:
     """The point that a step ends at, or None if it is rejected, as a step out of the domain is.
 
@@ -93,7 +113,7 @@ def _reached(here: Point, trial: Array, promised: float, bounds: Bounds, damping
 
 
 def _collapses(here: Point, there: Point) -> bool:
-    return bool((there.model.diagonal < COLLAPSE * there.cost / here.cost * here.model.diagonal).any())
+    return bool(np.count_nonzero(there.model.diagonal < COLLAPSE * there.cost / here.cost * here.model.diagonal))
 
 
 def _scale(point: Point) -> Array:

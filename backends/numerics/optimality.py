@@ -26,7 +26,7 @@ NO_MINIMUM = Reason(
 class Bounds:
     def __init__(self, lower: Array, upper: Array) -> None:
         self.lower, self.upper = lower, upper
-        self.any = bool(lower.max(initial=-np.inf) > -np.inf or upper.min(initial=np.inf) < np.inf)
+        self.any = bool(np.count_nonzero(lower > -np.inf) or np.count_nonzero(upper < np.inf))
 
     def clip(self, x: Array) -> Array:
         return np.minimum(np.maximum(x, self.lower), self.upper) if self.any else x
@@ -140,7 +140,10 @@ def _descent(point: Point, bounds: Bounds, direction: Array, lower: float) -> Ar
 
 def runs_away(point: Point, bounds: Bounds, step: Array) -> bool:
     """Whether the cost never rises again along the step, however far it is followed."""
-    x, length = point.x, np.abs(step).max(initial=0)
+    x = point.x
+    if not np.count_nonzero(np.abs(step) > 1e-4 * np.abs(x)):
+        return False
+    length = np.abs(step).max()
     reach = max(np.abs(x[np.abs(step) > 1e-3 * length]).max(initial=0), length)
     if not length > 1e-4 * reach:
         return False

@@ -14,6 +14,7 @@ EPSILON = float(np.finfo(float).eps)
 TINY = 1e-300
 LARGEST_SPECTRAL = 100  # Up to this size, an eigendecomposition costs little more than a call.
 TRIANGLE_BLOCK = 96
+FLAT = 1e-8  # An eigenvalue of the scaled matrix that is below this may be 0.
 
 
 class Newton(NamedTuple):
@@ -43,7 +44,7 @@ class Quadratic:
         return np.array([self.times(unit) for unit in np.eye(len(self.gradient))])
 
     def gain(self, step: Array) -> float:
-        return -float(step @ (self.gradient + 0.5 * self.times(step)))
+        return -float(step.dot(self.gradient)) - 0.5 * float(step.dot(self.times(step)))
 
     def newton(self) -> Newton:
         if self._newton is None:
@@ -96,10 +97,13 @@ class Dense(Quadratic):
     """`definite` says that B is known to have no negative eigenvalue."""
 
     _spectrum: Spectrum | None = None
+    _least: float | None = None
+    _inverse: Array | None = None
 
     def __init__(self, gradient: Array, matrix: Array, *, definite: bool = False) -> None:
         self.gradient, self.matrix, self.definite = gradient, matrix, definite
         self.diagonal = matrix.diagonal()
+        self._small = definite and len(gradient) <= LARGEST_SPECTRAL  # Then it needs no test by Cholesky's method.
         self._factors: dict[bytes, Array] = {}  # The last one, by its damping.
 
     def with_gradient(self, gradient: Array) -> Dense:
@@ -109,7 +113,7 @@ class Dense(Quadratic):
         return model
 
     def times(self, vector: Array) -> Array:
-        return np.asarray(self.matrix @ vector)
+        return np.asarray(self.matrix.dot(vector))
 
     def restricted(self, free: Array, moved: Array) -> Quadratic:
         return Dense(
@@ -133,8 +137,8 @@ class Dense(Quadratic):
 
     def step(self, damping: Array) -> Array | None:
         try:
-            if self.definite and len(damping) <= LARGEST_SPECTRAL:
-                return -np.linalg.solve(self._damped(damping), self.gradient)
+            if self._small:
+                return np.linalg.solve(self._damped(damping), -self.gradient)
             return -cholesky_solve(self._factor(damping), self.gradient)
         except np.linalg.LinAlgError:
             return None
@@ -147,32 +151,38 @@ class Dense(Quadratic):
             self._spectrum = Spectrum(scale, eigenvalues, vectors, max(4 * len(scale) * EPSILON * largest, TINY))
         return self._spectrum
 
-    def _least_pivot(self) -> float:
-        """A cheap stand-in for the least eigenvalue, on a matrix too large for a spectrum to be cheap."""
-        if len(self.diagonal) <= LARGEST_SPECTRAL:
-            return 0
-        try:
-            return float((self._factor(np.zeros_like(self.diagonal)).diagonal() ** 2 / self.diagonal).min())
-        except np.linalg.LinAlgError:
-            return 0
+    def _least_eigenvalue(self) -> float:
+        """A cheap stand-in for that of the scaled matrix: from its inverse if it is small, or else from its pivots."""
+        if self._least is None:
+            try:
+                if self._small:
+                    self._inverse = np.linalg.inv(self.matrix)
+                    sizes = (self.diagonal * self._inverse.diagonal()).tolist()
+                    self._least = 1 / sum(sizes) if min(sizes) > 0 else 0
+                else:
+                    self._least = float((self._factor(0 * self.diagonal).diagonal() ** 2 / self.diagonal).min())
+            except (np.linalg.LinAlgError, ValueError):
+                self._least = 0
+        return self._least
 
     def _undamped(self) -> Newton:
-        if self._least_pivot() > 1e-10 and (step := self.step(np.zeros_like(self.diagonal))) is not None:
-            return Newton(step, -0.5 * float(step @ self.gradient))
+        if self._least_eigenvalue() > 1e-10:
+            step = self.step(0 * self.diagonal) if self._inverse is None else -self._inverse.dot(self.gradient)
+            if step is not None:
+                return Newton(step, -0.5 * float(step.dot(self.gradient)))
         spectrum = self.spectrum()
         return spectrum.solved((self.gradient / spectrum.scale) @ spectrum.vectors)
 
     def flat_directions(self) -> list[Array]:
-        if self._least_pivot() > 1e-6:
-            return []
-        scale, eigenvalues, vectors, _ = self.spectrum()
-        return [vectors[:, k] / scale for k in np.flatnonzero(eigenvalues <= 1e-8)]
+        try:
+            np.linalg.cholesky(self._damped(-FLAT * np.abs(self.diagonal)))
+        except np.linalg.LinAlgError:
+            scale, eigenvalues, vectors, _ = self.spectrum()
+            return [vectors[:, k] / scale for k in np.flatnonzero(eigenvalues <= FLAT)]
+        return []
 
     def ill_conditioned(self) -> bool:
-        if len(self.diagonal) > LARGEST_SPECTRAL:
-            return self._least_pivot() < 1e-6
-        eigenvalues = self.spectrum().eigenvalues
-        return bool(len(eigenvalues) and eigenvalues[0] <= 1e-8 * eigenvalues[-1])
+        return self._least_eigenvalue() < (1e-8 * len(self.diagonal) if self._small else 1e-6)
 
 
 class Root(Dense):

@@ -84,7 +84,9 @@ class Schur:
                 if self.stale is not None:
                     rest, done = conjugate_gradients(times, reduced, self.stale.dot, ACCURACY, MOST_PRODUCTS)
                 if rest is None or not done:
-                    factor = np.linalg.inv(np.linalg.cholesky(_complement(A, root @ Et.tocsr() @ A, damping[self.rest])))
+                    factor = np.linalg.inv(
+                        np.linalg.cholesky(_complement(A, root @ Et.tocsr() @ A, damping[self.rest]))
+                    )
                     self.stale, rest = factor.T @ factor, (factor @ reduced) @ factor
             except np.linalg.LinAlgError:
                 return None

@@ -93,7 +93,9 @@ class Jacobian(Quadratic):
         else:
             first, second, places, width = pattern.band
             self.gradient = 2 * np.bincount(pattern.columns, entries * residual.take(pattern.rows), n)
-            self.band = 2 * np.bincount(places, entries.take(first) * entries.take(second), n * width).reshape(n, width).T
+            self.band = (
+                2 * np.bincount(places, entries.take(first) * entries.take(second), n * width).reshape(n, width).T
+            )
             self.diagonal = self.band[0]
 
     @cached_property

@@ -19,7 +19,7 @@ from plainopt.dsl.calculus.layout import Layout, slopes_of
 from plainopt.dsl.calculus.rows import Gram, Triangle, columns, factored, hoist, is_row_local, sampled, split
 from plainopt.dsl.calculus.smooth import Smooth
 from plainopt.dsl.core.arithmetic import NOTHING, ONE, SQUARE, add
-from plainopt.dsl.core.linear import Pad, broadcast, reshape, stack, total
+from plainopt.dsl.core.linear import Gather, Pad, broadcast, reshape, stack, total
 from plainopt.dsl.core.matrix import BLOCK_ROWS
 from plainopt.dsl.core.program import Program
 from plainopt.dsl.core.tree import Node, Rewriter, constant, unknown
@@ -171,6 +171,7 @@ class Fit:
         for column, matrix in zip(self.summed, self._maps):
             count, pull = range(len(column.leaves)), 2 * column.weight * column.plain
             sums = {pair: total(pull * entry) for pair, entry in _second_partials(column.plain, column.leaves).items()}
-            entries = stack([sums.get((min(k, l), max(k, l)), NOTHING) for k in count for l in count])
-            outputs += [reshape(entries, (len(count), len(count))), matrix]
+            places = dict(zip(sums, range(1, len(sums) + 1)))
+            index = np.array([[places.get((min(k, l), max(k, l)), 0) for l in count] for k in count])
+            outputs += [Gather(index)(stack([NOTHING, *sums.values()])), matrix]
         return self.layout.compile(outputs, rewrite=self._hoisted)

@@ -169,6 +169,10 @@ class Matrix:
                 panels.append(Panel(factor @ (narrow.dense() if small else narrow.sparse()), used))
         return Matrix(height, self.width, entries, panels)
 
+    def transposed(self) -> Matrix:
+        parts = [Entries(part.columns, part.row_indices(), part.values) for part in self.all_entries()]
+        return Matrix(self.width, self.height, parts)
+
     def times(self, vector: Array) -> Array:
         result = np.zeros(self.height)
         for rows, columns, values in self.entries:

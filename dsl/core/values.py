@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -45,17 +46,18 @@ class Values:
         return extended
 
     def __call__(self, node: Node) -> Array:
-        return dense(self.stored(node))
+        return value if type(value := self.stored(node)) is np.ndarray else dense(value)
 
     def stored(self, root: Node) -> Any:
         """The value, sparse if it can be."""
-        if self.data is not self and not root.degree:
-            return self.data.stored(root)
         known = self.known
-        if root not in known:
-            shared = self.data is not self
-            for node in walk([root], known, (lambda node: node.degree) if shared else None):
-                known[node] = self.data.stored(node) if shared and not node.degree else self._computed(node)
+        if root in known:
+            return known[root]
+        shared = self.data is not self
+        if shared and not root.degree:
+            return self.data.stored(root)
+        for node in walk([root], known, (lambda node: node.degree) if shared else None) if root.children else [root]:
+            known[node] = self.data.stored(node) if shared and not node.degree else self._computed(node)
         return known[root]
 
     def _computed(self, node: Node) -> Any:
@@ -133,4 +135,4 @@ def _same(a: Any, b: Any) -> bool:
 def all_finite(value: Any) -> bool:
     numbers = value.data if is_sparse(value) else value
     flat = numbers.ravel("K")
-    return bool(np.isfinite(flat.dot(flat)) or np.isfinite(flat).all())  # BLAS reads it fastest, but may overflow.
+    return cmath.isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())  # BLAS reads it fastest, but may overflow.

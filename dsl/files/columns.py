@@ -51,6 +51,14 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip().strip(INVISIBLE))
 
 
+def factorised(items: Sequence[Any]) -> tuple[Array, list[Any]]:
+    """Each item's place among the distinct ones, and those."""
+    if len(distinct := list(dict.fromkeys(items))) == len(items):
+        return np.arange(len(items)), distinct
+    places = dict(zip(distinct, range(len(distinct))))
+    return np.fromiter(map(places.__getitem__, items), np.intp, len(items)), distinct
+
+
 class Column:
     """Cells of text. `numbers` spares their conversion where the caller has done it already."""
 
@@ -77,10 +85,11 @@ class Column:
         """The numbers, taking a decimal mark that is in doubt for a point."""
         if self._numbers is not None:
             return self._numbers
-        cells, mark = self.cells, self._mark or "."
+        cells = self.cells
         whole = "\n" + "\n".join(cells)
         if not NUMBER_START.search(whole):
             return np.full(len(cells), np.nan)
+        mark = self._mark or "."
         if "_" not in whole and (mark == "." or "." not in whole):  # Python would read 1_2 as 12.
             with suppress(ValueError):
                 return np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], np.float64)
@@ -105,15 +114,17 @@ class Column:
         if self._numbers is None:
             # Among words `NA` may be Namibia, but a column of nothing else is empty.
             words = self.is_text and not all(map(is_gap, self.cells))
-            gaps[gaps] = [
-                not self.cells[row].strip() if words else is_gap(self.cells[row]) for row in gaps.nonzero()[0].tolist()
-            ]
+            cells = self.cells if gaps.all() else [self.cells[row] for row in gaps.nonzero()[0].tolist()]
+            gaps[gaps] = ~np.fromiter(map(str.strip, cells), bool, len(cells)) if words else list(map(is_gap, cells))
         return gaps
 
     @cached_property
-    def labels(self) -> Array:
-        distinct = list(dict.fromkeys(self.cells))
-        texts = list(map(tidy, distinct))
+    def coded(self) -> tuple[Array, Array]:
+        """Each row's place among the distinct labels, and those labels."""
+        codes, distinct = factorised(self.cells)
+        whole = "\n".join(distinct)
+        clean = unicodedata.is_normalized("NFC", whole) and not any(mark in whole for mark in INVISIBLE)
+        texts = list(map(str.strip if clean else tidy, distinct))
         labels: Sequence[object]
         if integers := any(texts) and all(map(PLAIN_INTEGER.fullmatch, texts)):
             labels = [int(text or 0) for text in texts]
@@ -123,8 +134,10 @@ class Column:
                 if day_first != month_first:
                     mend = 'Add `dates="dmy"` to `read` if the day comes first, or `dates="mdy"` if the month does.'
                     raise Doubt(self.cells.index(cell), f"{day_first} or {month_first}", mend)
-        label_of = dict(zip(distinct, labels))
-        return np.fromiter(map(label_of.__getitem__, self.cells), np.int64 if integers else object, len(self.cells))
+        if labels != distinct:  # Two spellings may be one label.
+            merged, labels = factorised(labels)
+            codes = merged[codes]
+        return codes, np.fromiter(labels, np.int64 if integers else object, len(labels))
 
     def cell(self, row: int) -> str:
         return self.cells[row].strip()
@@ -139,16 +152,54 @@ class ArrayColumn(Column):
 
     def _texts(self) -> list[str]:
         values = self._values.astype("datetime64[us]") if self._values.dtype.kind == "M" else self._values
-        return list(map(text_of, (values.astype(str) if values.dtype.kind in "Sm" else values).tolist()))
+        cells = (values.astype(str) if values.dtype.kind in "Sm" else values).tolist()
+        return cells if set(map(type, cells)) <= {str} else list(map(text_of, cells))
 
     @cached_property
-    def labels(self) -> Array:
+    def coded(self) -> tuple[Array, Array]:
         if self._values.dtype.kind in "iuf":
             with np.errstate(invalid="ignore"):
                 whole = np.where(self.missing, 0, self._values).astype(np.int64)
             if ((whole == self._values) | self.missing).all():
-                return whole
-        return super().labels
+                return np.unique(whole, return_inverse=True)[::-1]
+        return super().coded
 
     def cell(self, row: int) -> str:
         return super().cell(row) if self._numbers is None else text_of(self._values[row].item())
+
+
+class RepeatingColumn(Column):
+    """A few values over and over, as keys are. Each is looked at once."""
+
+    def __init__(self, codes: Array, distinct: Column) -> None:
+        self._codes, self._distinct = codes, distinct
+
+    def _of_distinct(self, name: str) -> Any:
+        try:
+            return getattr(self._distinct, name)
+        except Doubt as doubt:
+            raise Doubt(int(np.argmax(self._codes == doubt.row)), doubt.readings, doubt.mend) from None
+
+    @cached_property
+    def guess(self) -> Array:
+        return np.asarray(self._distinct.guess[self._codes])
+
+    @cached_property
+    def numbers(self) -> Array:
+        return np.asarray(self._of_distinct("numbers")[self._codes])
+
+    @cached_property
+    def is_text(self) -> bool:
+        return self._distinct.is_text
+
+    @cached_property
+    def missing(self) -> Array:
+        return np.asarray(self._distinct.missing[self._codes])
+
+    @cached_property
+    def coded(self) -> tuple[Array, Array]:
+        codes, labels = self._of_distinct("coded")
+        return codes[self._codes], labels
+
+    def cell(self, row: int) -> str:
+        return self._distinct.cell(self._codes[row])

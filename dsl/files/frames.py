@@ -1,12 +1,13 @@
 """Tables from Python objects. pandas is optional, so its objects are known by their attributes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from plainopt.dsl.files.cells import text_of
-from plainopt.dsl.files.columns import Array, ArrayColumn, tidy
+from plainopt.dsl.files.columns import Array, ArrayColumn, Column, RepeatingColumn, tidy
 from plainopt.dsl.files.table import Table
 from plainopt.grammar.errors import ModelError
 
@@ -29,7 +30,7 @@ def from_columns(columns: Mapping[Any, Any], origin: str, first_row: int) -> Tab
             cause = f"In {origin}, column `{names[0]}` has {len(values[0])} rows but `{name}` has {len(column)}."
             raise ModelError(cause, "Make the columns equally long.")
     row_numbers = first_row + np.arange(len(values[0]) if values else 0)
-    return Table(origin, names, lambda j: ArrayColumn(_array(values[j])), row_numbers)
+    return Table(origin, names, lambda j: _column(values[j]), row_numbers)
 
 
 def _from_frame(frame: Any, origin: str) -> Table:
@@ -40,15 +41,23 @@ def _from_frame(frame: Any, origin: str) -> Table:
         index_names = ()
     levels = [k for k, name in enumerate(index_names) if name not in names]  # `drop=False` keeps a level as a column.
 
-    def load(j: int) -> ArrayColumn:
+    def load(j: int) -> Column:
         column = index.get_level_values(levels[j]) if j < len(levels) else frame.iloc[:, j - len(levels)]
-        return ArrayColumn(_array(column))
+        return _column(column)
 
     return Table(origin, tuple(index_names[k] for k in levels) + names, load, rows, index_names)
 
 
 def _name(label: object) -> str:
     return tidy(str(text_of(label)))
+
+
+def _column(values: Any) -> Column:
+    if hasattr(values, "factorize") and values.dtype.kind == "O":
+        with suppress(TypeError):  # Its cells hold lists.
+            codes, distinct = values.factorize(use_na_sentinel=False)
+            return RepeatingColumn(codes, ArrayColumn(_array(distinct)))
+    return ArrayColumn(_array(values))
 
 
 def _array(column: Any) -> Array:

@@ -62,7 +62,12 @@ class Table:
 
     def labels(self, name: str) -> Array:
         """The column as int64 or as objects of str. An empty cell gives 0 or "", so ask `missing` too."""
-        return self._view(name, lambda column: column.labels)
+        codes, labels = self.coded(name)
+        return np.asarray(labels[codes])
+
+    def coded(self, name: str) -> tuple[Array, Array]:
+        """`labels` as each row's place among the distinct ones, and those."""
+        return self._view(name, lambda column: column.coded[0]), self._column(name).coded[1]
 
     def missing(self, name: str) -> Array:
         return self._view(name, lambda column: column.missing)

@@ -191,13 +191,12 @@ class DataTable:
 
         def words() -> tuple[Node, Vocabulary | None]:
             if name not in self._words:
-                labels = facts.ask(lambda values: fetch(values.inputs).labels(name))
-                codes, vocabulary = Column.of(labels).coded()
-                if labels.dtype == object:  # Among labels, `NA` is one like another.
-                    gaps = labels == ""
-                else:
+                codes = facts.ask(lambda values: fetch(values.inputs).coded(name)[0])
+                vocabulary = Vocabulary(facts.ask(lambda values: fetch(values.inputs).coded(name)[1]))
+                if vocabulary.numeric:
                     gaps = facts.ask(lambda values: fetch(values.inputs).missing(name))
-                assert vocabulary
+                else:  # Among labels, `NA` is one like another.
+                    gaps = (vocabulary.words == "")[codes]
                 # A negative code marks an empty cell, and counted from the end it still finds its word.
                 self._words[name] = Column(codes - len(vocabulary.words) * gaps if gaps.any() else codes, vocabulary)
             return constant(self._words[name].codes), self._words[name].vocabulary

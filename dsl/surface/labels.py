@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -66,8 +67,7 @@ class Vocabulary:
     def locate(self, words: Array) -> Array:
         if self.numeric and words.dtype != object:
             return self._finder(words)
-        codes = self._codes
-        return np.array([codes.get(str(word), -1) for word in words.tolist()], np.intp)
+        return np.fromiter(map(self._codes.get, map(str, words.tolist()), repeat(-1)), np.intp, len(words))
 
 
 class Column(NamedTuple):
