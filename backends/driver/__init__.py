@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +74,7 @@ def solve(job: Job, choice: Choice) -> Outcome:
         return best
     if endless:  # Another solver's "optimal" would only be a point far out.
         return second if second.verdict.status is Status.UNBOUNDED else best
-    return min(best, second, key=lambda outcome: _rank(job, outcome))
+    return min(best, second, key=partial(_rank, job))
 
 
 def _is_final(outcome: Outcome) -> bool:
@@ -105,25 +105,32 @@ def _rank(job: Job, outcome: Outcome) -> tuple[int, float, float]:
 
 
 def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
-    unconstrained = not (job.structure.constrained or job.structure.kinks)
-    starting_point = cache(lambda: start(job, number, job.shared(objective_function) if unconstrained else None))
+    starts: list[Array] = []
 
-    def outcomes(begin: Callable[[], Array]) -> Iterator[Outcome]:
-        for candidate in backend.solve(job, begin):
-            yield (outcome := Outcome(backend.name, candidate, check(job, candidate)))
-            if _is_final(outcome) or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
-                return
+    def first_start() -> Array:
+        if not starts:
+            unconstrained = not (job.structure.constrained or job.structure.kinks)
+            starts.append(start(job, number, job.shared(objective_function) if unconstrained else None))
+        return starts[0]
 
-    best = min(outcomes(starting_point), key=lambda outcome: _rank(job, outcome))
-    if (
-        best.candidate.x is not None
-        and starting_point.cache_info().currsize
-        and not (best.candidate.iterations or _is_final(best))
-    ):
+    best = _best_candidate(job, backend, first_start)
+    if starts and best.candidate.x is not None and not (best.candidate.iterations or _is_final(best)):
         if not math.isfinite(best.verdict.objective or 0):
             raise BadStart(best.verdict.variables)
-        return min(*outcomes(lambda: nudged(job, starting_point())), best, key=lambda outcome: _rank(job, outcome))
+        return min(_best_candidate(job, backend, lambda: nudged(job, starts[0])), best, key=partial(_rank, job))
     return best
+
+
+def _best_candidate(job: Job, backend: Backend, begin: Callable[[], Array]) -> Outcome:
+    refused = []
+    for candidate in backend.solve(job, begin):
+        outcome = Outcome(backend.name, candidate, check(job, candidate))
+        if outcome.verdict.status in SOLVED:
+            return outcome
+        refused.append(outcome)
+        if _is_final(outcome) or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
+            break
+    return min(refused, key=partial(_rank, job))
 
 
 def _from_all_starts(job: Job, backend: Backend) -> Outcome:

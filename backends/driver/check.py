@@ -93,7 +93,7 @@ def _violation(job: Job, x: Array, variables: dict[Node, Array]) -> tuple[float,
     """The worst of the constraints as written and the variables' attributes, and whose it is."""
     problem, worst, culprit = job.structure.problem, 0.0, OBJECTIVE
     lower, upper = job.shared(declared_bounds)
-    if len(outside := np.flatnonzero(~((lower <= x) & (x <= upper)))):
+    if len(outside := (~((lower <= x) & (x <= upper))).nonzero()[0]):
         nearest = np.clip(x, lower, upper)[outside]
         shares = ratio(np.abs(x[outside] - nearest), np.abs(nearest) + np.abs(x[outside]))
         worst, culprit = float(shares.max()), job.structure.form.owner(int(outside[shares.argmax()]))

@@ -31,8 +31,9 @@ def start(job: Job, number: int, function: Function | None) -> Array:
     given = form.layout.pack(written, math.nan)
     absent = np.isnan(given)
     x = np.minimum(np.maximum(given, box.lower), box.upper)
-    for draw in range(MOST_DRAWS if number or absent.any() else 1):
-        if number or absent.any():
+    is_given = not (number or np.count_nonzero(absent))
+    for draw in range(1 if is_given else MOST_DRAWS):
+        if not is_given:
             plain = not (number or draw or job.structure.nonconvex)
             drawn = np.clip(0.0, box.lower, box.upper) if plain else _drawn(job, given, number, draw)
             x = drawn if number else np.where(absent, drawn, x)

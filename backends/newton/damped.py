@@ -17,7 +17,6 @@ from plainopt.backends.numerics.optimality import ROUNDING, Bounds, newton_step,
 from plainopt.dsl.core.matrix import Array
 
 INITIAL_DAMPING = 1e-3
-HEAD_START = 1e-7
 LEAST_DAMPING = 1e-30
 WELL_POSED = 1e-9  # Under more damping than this, it is not rounding that spoils a step.
 FASTEST_SHRINK = 0.1  # One good step cuts the damping to no less than this share.
@@ -38,9 +37,6 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
     bounds, fit = progress.bounds, function if isinstance(function, FitFunction) else None
     here = progress.begin(function.at(start) if mu else function.sharpen(function.at(start)))
     scale, nu, doubts = _scale(here), FIRST_GROWTH, MOST_DOUBTS if fit else 0
-    if fit and mu == INITIAL_DAMPING and fit.storage == "dense":
-        here, mu = _head_start(here, scale, progress)
-        scale = np.maximum(FORGETTING * scale, here.model.diagonal) if mu != INITIAL_DAMPING else scale
     while here.is_finite:
         damping = mu * scale
         trial = bounded_step(here, bounds, damping)
@@ -66,7 +62,7 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
         if there:
             rho = min((here.cost - there.cost) / promised, 1)
             here = progress.advance(here, there, promised)
-            scale = np.maximum(FORGETTING * scale, np.abs(there.model.diagonal))
+            scale = np.maximum(FORGETTING * scale, there.model.diagonal if fit else np.abs(there.model.diagonal))
             mu, nu = max(mu * max(FASTEST_SHRINK, 1 - (2 * rho - 1) ** 3), LEAST_DAMPING), FIRST_GROWTH
             continue
         least = _shortening(here, trial, scale) if trial is not None and promised > 0 else 1e-12
@@ -76,22 +72,6 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
         if mu > 1e30:
             return polish(here, progress)
     return here
-
-
-def _head_start(here: Point, scale: Array, progress: Progress) -> tuple[Point, float]:
-    """From a good start, damping only costs steps. A short and all but undamped one is kept if it does as promised."""
-    trial = bounded_step(here, progress.bounds, HEAD_START * scale) if here.is_finite else None
-    if trial is None or (np.abs(step := trial - here.x) > 0.5 * np.abs(here.x)).any():
-        return here, INITIAL_DAMPING
-    promised = here.model.gain(step)
-    if (
-        progress.may_be_done(here, promised)
-        or not abs(here.cost - here.function.cost(trial) - promised) < 0.1 * promised
-    ):
-        return here, INITIAL_DAMPING
-    progress.allow(here)
-    there = here.function.at(trial)
-    return (progress.advance(here, there, promised), HEAD_START) if there.is_finite else (here, INITIAL_DAMPING)
 
 
 def _reached(here: Point, trial: Array, promised: float, bounds: Bounds, damping: Array) -> Point | None:
@@ -113,14 +93,16 @@ def _reached(here: Point, trial: Array, promised: float, bounds: Bounds, damping
 
 
 def _collapses(here: Point, there: Point) -> bool:
-    return bool(np.count_nonzero(there.model.diagonal < COLLAPSE * there.cost / here.cost * here.model.diagonal))
+    least = COLLAPSE * there.cost / here.cost
+    return bool(np.count_nonzero(there.model.diagonal < least * here.model.diagonal))
 
 
 def _scale(point: Point) -> Array:
     """Where the model has no curvature yet, the gradient or the cost over a unit step stands in."""
-    diagonal, unit = np.abs(point.model.diagonal), np.maximum(np.abs(point.x), 1)
-    if diagonal.all():
+    diagonal = np.abs(point.model.diagonal)
+    if np.count_nonzero(diagonal) == len(diagonal):
         return np.asarray(diagonal)
+    unit = np.maximum(np.abs(point.x), 1)
     return np.where(
         diagonal > 0,
         diagonal,

@@ -6,8 +6,9 @@ import numpy as np
 
 from plainopt.backends.numerics.fits import FitFunction
 from plainopt.backends.numerics.functions import Point
-from plainopt.backends.numerics.quadratics import EPSILON, LARGEST_SPECTRAL, Dense, Root
+from plainopt.backends.numerics.quadratics import EPSILON, Dense, Root
 from plainopt.dsl.calculus.layout import Jacobians
+from plainopt.dsl.calculus.smooth import SMALL
 from plainopt.dsl.core.matrix import Array, Matrix
 
 MOST_REFINED = 2_000_000  # Entries of the matrix. Extended precision has no BLAS.
@@ -16,7 +17,7 @@ MOST_REFINED = 2_000_000  # Entries of the matrix. Extended precision has no BLA
 def refined(function: FitFunction, point: Point) -> tuple[Array, int]:
     """The answer, and the dimension of the set of answers."""
     model, x = point.model, point.x
-    if not isinstance(model, Dense) or not (len(x) <= LARGEST_SPECTRAL or isinstance(model, Root)):
+    if not isinstance(model, Dense) or not (len(x) <= SMALL or isinstance(model, Root)):
         return x, 0
     spectrum = model.spectrum()
     null = spectrum.null_space()

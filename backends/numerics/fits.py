@@ -45,6 +45,8 @@ class FitFunction(Function):
         fit, cost = self.fit, float(self.outputs[0])
         outputs = self.work.run(1) if fit.listed else self.outputs[1:]
         summed = 2 * len(fit.summed)
+        if self.work.precision is not float:
+            outputs = [output.astype(float) for output in outputs]
         listed = self._listed(x, outputs[summed:]) if fit.listed else ()
         if self.storage == "sparse":
             model = self._sparse(listed)
@@ -82,18 +84,19 @@ class FitFunction(Function):
         ]
 
     def _dense(self, summed: Sequence[Array], listed: Sequence[Listed]) -> Quadratic:
-        n, bordered = self.n, None
+        n, matrices = self.n, self._matrices(listed) if listed else ()
+        bordered: Any = 0
         for gram, mapping in zip(summed[::2], summed[1::2]):
-            part = mapping.T.dot(gram.astype(float, copy=False)).dot(mapping)
-            bordered = part if bordered is None else bordered + part
-        matrix: Any = 0 if bordered is None else bordered[:n, :n]
-        gradient: Any = 0 if bordered is None else bordered[n, :n]
-        for jacobian, residual in self._matrices(listed) if listed else ():
-            gradient = gradient + jacobian.transposed_times(residual)
-            matrix = matrix + jacobian.gram() if self._constant is None else matrix
+            part = mapping.T.dot(gram).dot(mapping)
+            bordered = part + part if isinstance(bordered, int) else bordered + 2 * part
+        matrix: Any = bordered[:n, :n] if summed else 0
+        gradient: Any = bordered[n, :n] if summed else 0
+        for jacobian, residual in matrices:
+            gradient = gradient + 2 * jacobian.transposed_times(residual)
+            matrix = matrix + 2 * jacobian.gram() if self._constant is None else matrix
         if self._constant is not None:
-            return self._constant.with_gradient(2 * gradient)
-        model = Dense(gradient + gradient, matrix + matrix, definite=True)
+            return self._constant.with_gradient(gradient)
+        model = Dense(gradient, matrix)
         self._constant = model if self.fit.linear else None
         return model
 

@@ -82,7 +82,7 @@ def _within_reach(point: Point, model: Quadratic, free: Array | None) -> Newton:
 
 def rounding(point: Point) -> float:
     """The gain that moving every unknown by a few units in its last place would account for."""
-    return 8 * (EPSILON * float(np.abs(point.x) @ np.sqrt(np.abs(point.model.diagonal)))) ** 2
+    return 8 * (EPSILON * float(np.abs(point.x).dot(np.sqrt(np.abs(point.model.diagonal))))) ** 2
 
 
 def optimality(point: Point, bounds: Bounds) -> float:

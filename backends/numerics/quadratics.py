@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from plainopt.dsl.core.matrix import Array
 
 EPSILON = float(np.finfo(float).eps)
 TINY = 1e-300
-LARGEST_SPECTRAL = 100  # Up to this size, an eigendecomposition costs little more than a call.
+SERIAL = 48  # LAPACK uses one thread up to this size.
 TRIANGLE_BLOCK = 96
 FLAT = 1e-8  # An eigenvalue of the scaled matrix that is below this may be 0.
 
@@ -94,54 +94,38 @@ def unit_scale(diagonal: Array) -> Array:
 
 
 class Dense(Quadratic):
-    """`definite` says that B is known to have no negative eigenvalue."""
-
     _spectrum: Spectrum | None = None
     _least: float | None = None
-    _inverse: Array | None = None
 
-    def __init__(self, gradient: Array, matrix: Array, *, definite: bool = False) -> None:
-        self.gradient, self.matrix, self.definite = gradient, matrix, definite
-        self.diagonal = matrix.diagonal()
-        self._small = definite and len(gradient) <= LARGEST_SPECTRAL  # Then it needs no test by Cholesky's method.
-        self._factors: dict[bytes, Array] = {}  # The last one, by its damping.
+    def __init__(self, gradient: Array, matrix: Array) -> None:
+        self.gradient, self.matrix, self.diagonal = gradient, matrix, matrix.diagonal()
+        self._factors: dict[bytes, Array | None] = {}  # The last one, by its damping.
 
     def with_gradient(self, gradient: Array) -> Dense:
         """The same B, with what has been computed of it."""
-        model = Dense(gradient, self.matrix, definite=self.definite)
+        model = Dense(gradient, self.matrix)
         model._factors, model._spectrum = self._factors, self._spectrum
         return model
 
     def times(self, vector: Array) -> Array:
-        return np.asarray(self.matrix.dot(vector))
+        return self.matrix.dot(vector)  # type: ignore[no-any-return]
 
     def restricted(self, free: Array, moved: Array) -> Quadratic:
-        return Dense(
-            (self.gradient + self.matrix @ moved)[free], self.matrix[np.ix_(free, free)], definite=self.definite
-        )
+        return Dense((self.gradient + self.matrix @ moved)[free], self.matrix[np.ix_(free, free)])
 
     def assembled(self) -> Array:
         return self.matrix
 
-    def _damped(self, damping: Array) -> Array:
-        damped = self.matrix.copy()
-        damped.reshape(-1)[:: len(damped) + 1] += damping
-        return damped
-
-    def _factor(self, damping: Array) -> Array:
+    def _factor(self, damping: Array) -> Array | None:
         if (key := damping.tobytes()) not in self._factors:
-            factor = np.linalg.cholesky(self._damped(damping))
+            damped = self.matrix.copy()
+            damped.ravel()[:: len(damped) + 1] += damping
             self._factors.clear()
-            self._factors[key] = factor
+            self._factors[key] = cholesky(damped)
         return self._factors[key]
 
     def step(self, damping: Array) -> Array | None:
-        try:
-            if self._small:
-                return np.linalg.solve(self._damped(damping), -self.gradient)
-            return -cholesky_solve(self._factor(damping), self.gradient)
-        except np.linalg.LinAlgError:
-            return None
+        return None if (factor := self._factor(damping)) is None else cholesky_solve(factor, -self.gradient)
 
     def spectrum(self) -> Spectrum:
         if self._spectrum is None:
@@ -154,42 +138,35 @@ class Dense(Quadratic):
     def _least_eigenvalue(self) -> float:
         """A cheap stand-in for that of the scaled matrix: from its inverse if it is small, or else from its pivots."""
         if self._least is None:
-            try:
-                if self._small:
-                    self._inverse = np.linalg.inv(self.matrix)
-                    sizes = (self.diagonal * self._inverse.diagonal()).tolist()
-                    self._least = 1 / sum(sizes) if min(sizes) > 0 else 0
-                else:
-                    self._least = float((self._factor(0 * self.diagonal).diagonal() ** 2 / self.diagonal).min())
-            except (np.linalg.LinAlgError, ValueError):
-                self._least = 0
+            if (factor := self._factor(self.diagonal * 0.0)) is None or not len(factor):
+                self._least = 0.0
+            elif len(factor) <= SERIAL:
+                self._least = 1 / float(self.diagonal.dot(lapack().dpotri(factor, 1)[0].diagonal()))
+            else:
+                self._least = 1e-2 * float((factor.diagonal() ** 2 / self.diagonal).min())
         return self._least
 
     def _undamped(self) -> Newton:
-        if self._least_eigenvalue() > 1e-10:
-            step = self.step(0 * self.diagonal) if self._inverse is None else -self._inverse.dot(self.gradient)
-            if step is not None:
-                return Newton(step, -0.5 * float(step.dot(self.gradient)))
+        if self._least_eigenvalue() > 1e-11 and (step := self.step(self.diagonal * 0.0)) is not None:
+            return Newton(step, -0.5 * float(step.dot(self.gradient)))
         spectrum = self.spectrum()
         return spectrum.solved((self.gradient / spectrum.scale) @ spectrum.vectors)
 
     def flat_directions(self) -> list[Array]:
-        try:
-            np.linalg.cholesky(self._damped(-FLAT * np.abs(self.diagonal)))
-        except np.linalg.LinAlgError:
-            scale, eigenvalues, vectors, _ = self.spectrum()
-            return [vectors[:, k] / scale for k in np.flatnonzero(eigenvalues <= FLAT)]
-        return []
+        if self._least_eigenvalue() > FLAT:
+            return []
+        scale, eigenvalues, vectors, _ = self.spectrum()
+        return [vectors[:, k] / scale for k in np.flatnonzero(eigenvalues <= FLAT)]
 
     def ill_conditioned(self) -> bool:
-        return self._least_eigenvalue() < (1e-8 * len(self.diagonal) if self._small else 1e-6)
+        return not self._least_eigenvalue() > FLAT
 
 
 class Root(Dense):
     """‖Rd + z‖² − ‖z‖², solved without forming RᵀR, which would square the condition number."""
 
     def __init__(self, root: Array, residual: Array, rows: int) -> None:
-        super().__init__(2 * residual @ root, 2 * root.T @ root, definite=True)
+        super().__init__(2 * residual @ root, 2 * root.T @ root)
         self.root, self.residual, self.rows = root, residual, rows
 
     def gain(self, step: Array) -> float:
@@ -229,8 +206,29 @@ class Root(Dense):
         return False
 
 
+@cache
+def lapack() -> Any:
+    """For small matrices only. NumPy's wrappers cost more than their work, but on large ones SciPy's BLAS would wake a
+    second pool of threads, which fights NumPy's for the cores."""
+    from scipy.linalg import lapack
+
+    return lapack
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The lower factor, or None unless the matrix is positive definite."""
+    if 0 < len(matrix) <= SERIAL:
+        factor, failure = lapack().dpotrf(matrix.T, 1, 0, 1)
+        return None if failure else factor
+    try:
+        return np.asarray(np.linalg.cholesky(matrix))
+    except np.linalg.LinAlgError:
+        return None
+
+
 def cholesky_solve(lower: Array, right: Array) -> Array:
-    """By blocks, in NumPy: SciPy's triangular solver would wake a second pool of BLAS threads."""
+    if 0 < len(right) <= SERIAL:
+        return lapack().dpotrs(lower, right, 1)[0]  # type: ignore[no-any-return]
     x = right.copy()
     blocks = [slice(first, first + TRIANGLE_BLOCK) for first in range(0, len(x), TRIANGLE_BLOCK)]
     for rows in blocks:

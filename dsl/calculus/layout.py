@@ -34,7 +34,8 @@ class Layout:
         return {node: x[self.stretch(node)].reshape(node.shape) for node in nodes}
 
     def pack(self, arrays: Mapping[Node, Array | float], fill: float = 0.0) -> Array:
-        x = np.full(self.size, fill)
+        x = np.empty(self.size)
+        x.fill(fill)
         for node, array in arrays.items():
             x[self.stretch(node)].reshape(node.shape)[...] = array
         return x

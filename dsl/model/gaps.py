@@ -44,7 +44,7 @@ def require_numbers(node: Node, facts: Facts, places: Mapping[Node, Place], writ
     place, text = written.error("").place, f"`{written.text}`"
 
     def question(values: Values) -> None:
-        if is_bad(values(node)).any():
+        if np.count_nonzero(is_bad(values(node))):
             raise not_finite(node, values, places, text, is_bad).at(place)
 
     if not _plainly_finite(node):
