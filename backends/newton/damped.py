@@ -38,6 +38,8 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
     here = progress.begin(function.at(start) if mu else function.sharpen(function.at(start)))
     scale, nu, doubts = _scale(here), FIRST_GROWTH, MOST_DOUBTS if fit else 0
     while here.is_finite:
+        if progress.has_arrived(here) and function.sharpen(here) is here and progress.is_done(here):
+            break
         damping = mu * scale
         trial = bounded_step(here, bounds, damping)
         promised = -math.inf if trial is None else here.model.gain(trial - here.x)
@@ -57,13 +59,13 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
         if fit and fit.fit.robust:
             fit.trust_curvature(near=nu == FIRST_GROWTH and promised < NEAR * here.size)
         there = _reached(here, trial, promised, bounds, damping) if trial is not None and promised > 0 else None
-        if there and doubts and _collapses(here, there):
+        rho = (here.cost - there.cost) / promised if there else 0
+        if there and doubts and abs(rho - 1) > 0.1 and _collapses(here, there):
             there, doubts = None, doubts - 1
         if there:
-            rho = min((here.cost - there.cost) / promised, 1)
             here = progress.advance(here, there, promised)
             scale = np.maximum(FORGETTING * scale, there.model.diagonal if fit else np.abs(there.model.diagonal))
-            mu, nu = max(mu * max(FASTEST_SHRINK, 1 - (2 * rho - 1) ** 3), LEAST_DAMPING), FIRST_GROWTH
+            mu, nu = max(mu * max(FASTEST_SHRINK, 1 - (2 * min(rho, 1) - 1) ** 3), LEAST_DAMPING), FIRST_GROWTH
             continue
         least = _shortening(here, trial, scale) if trial is not None and promised > 0 else 1e-12
         mu, nu = max(mu * nu, least), 2 * nu

@@ -66,6 +66,10 @@ class Progress:
         slow = self._crawled > (PATIENCE if self.function.cheap else 0)
         return promised <= (self.tolerance if slow else self.goal) * point.size
 
+    def has_arrived(self, point: Point) -> bool:
+        """A guess: near a minimum, each step promises about the square of the share that the last one did."""
+        return self.function.cheap and self._promised * self._promised <= self.goal * point.size * point.size
+
     def is_done(self, point: Point) -> bool:
         return self.may_be_done(point, self.figure(point) * point.size)
 

@@ -17,7 +17,7 @@ from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Smooth
 from plainopt.dsl.core.matrix import Array, Matrix
 from plainopt.dsl.core.program import Workspace
-from plainopt.dsl.core.values import Values
+from plainopt.dsl.core.values import Values, all_finite
 from plainopt.dsl.structure.classify import Structure
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ class FitFunction(Function):
             outputs, matrix = work.run(), model.matrix
             for sums, slopes in zip(outputs[::2], outputs[1::2]):
                 matrix = matrix + slopes.T.dot(sums).dot(slopes)
-            return Dense(point.gradient, matrix) if math.isfinite(np.add.reduce(matrix, None)) else model
+            return Dense(point.gradient, matrix) if all_finite(matrix) else model
         if self.n <= SMALL:
             return self.smooth.at(point.x).model
         products = (

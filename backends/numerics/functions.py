@@ -15,7 +15,7 @@ from plainopt.dsl.calculus.smooth import SMALL, Smooth, hessian_entries
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.program import Workspace
 from plainopt.dsl.core.tree import Node
-from plainopt.dsl.core.values import Values
+from plainopt.dsl.core.values import Values, all_finite
 
 LARGEST_DENSE = 2000  # Unknowns. Beyond, a matrix that is not sparse is known by its products only.
 
@@ -29,7 +29,7 @@ class Point:
         self, function: Function, x: Array, cost: float, size: float, gradient: Array, kept: Any = None
     ) -> None:
         self.function, self.x, self.cost, self.size, self.gradient, self.kept = function, x, cost, size, gradient, kept
-        self.is_finite = math.isfinite(cost + np.add.reduce(gradient))
+        self.is_finite = math.isfinite(cost) and (math.isfinite(gradient.dot(gradient)) or all_finite(gradient))
         self._model = kept if isinstance(kept, Quadratic) else None
         self.memo: dict[str, Any] = {}
 

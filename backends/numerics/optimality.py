@@ -82,7 +82,9 @@ def _within_reach(point: Point, model: Quadratic, free: Array | None) -> Newton:
 
 def rounding(point: Point) -> float:
     """The gain that moving every unknown by a few units in its last place would account for."""
-    return 8 * (EPSILON * float(np.abs(point.x).dot(np.sqrt(np.abs(point.model.diagonal))))) ** 2
+    if "rounding" not in point.memo:
+        point.memo["rounding"] = 8 * (EPSILON * float(np.abs(point.x).dot(np.sqrt(np.abs(point.model.diagonal))))) ** 2
+    return point.memo["rounding"]  # type: ignore[no-any-return]
 
 
 def optimality(point: Point, bounds: Bounds) -> float:

@@ -112,7 +112,7 @@ class Facts:
         return 0 if node.complex else self.ask(lambda values: _sign(values.stored(node)))
 
     def hold_for(self, values: Values) -> bool:
-        return all(_same(question(values), answer) for question, answer in self.asked)
+        return all((found := question(values)) is answer or _same(found, answer) for question, answer in self.asked)
 
     def forget(self) -> None:
         """Lets go of the data, and keeps the record."""

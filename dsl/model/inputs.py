@@ -34,7 +34,8 @@ class Inputs:
         return self.supplied[name] if name in self.supplied else self.offered[name]
 
     def file_of(self, name: str) -> Path | None:
-        return Path(raw) if isinstance(raw := self.raw(name), (str, os.PathLike)) else None
+        raw = self.raw(name)
+        return Path(raw) if type(raw) is not np.ndarray and isinstance(raw, (str, os.PathLike)) else None
 
     def given(self, name: str) -> Any:
         if name not in self._loaded:
