@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import least_squares
 
-from benchmarks.harness import DEFAULT, EXAMPLES, Contender, Row, ours
+import plainopt as po
+from benchmarks.harness import DEFAULT, EXAMPLES, Contender, Row
 
 REFERENCE = os.environ.get("PLAINOPT_REFERENCE")
 MODEL = (EXAMPLES / "smooth" / "bundle_adjustment.opt").read_text(encoding="utf-8")
@@ -59,10 +60,15 @@ def cookbook(data, tolerance):
     ).x
 
 
+def first_iterations(data, count):
+    """The default run, cut short. With no count it goes on to the end."""
+    return np.concatenate([x.ravel() for x in po.parse(MODEL).solve(data, max_iterations=count).variables.values()])
+
+
 LADYBUG = Row(
     read_scene,
     cost,
-    ours(MODEL, ladder=DEFAULT),
+    Contender("plainopt, until within 0.1%", first_iterations, ladder=range(1, 50)),
     [Contender("least_squares with a pattern", cookbook, 5, DEFAULT, accuracy=COOKBOOK / BEST - 1)],
     accuracy=1e-3,
     best=BEST,

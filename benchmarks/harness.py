@@ -5,10 +5,12 @@ It runs at the loosest tolerance that brings the objective, recomputed here, wit
 Its time is the least of at least three, after a warm-up.
 """
 
+import ctypes
 import math
 import os
+import re
+import sys
 import time
-import tracemalloc
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -109,12 +111,20 @@ def timed(row, contender, data):
 
 
 def peak_megabytes(row, contender, data):
-    """Beyond the data. This sees Python's and NumPy's memory, but not what a compiled solver allocates itself."""
-    if not row.once:
-        attempt(row, contender, data, contender.ladder[0])
-    tracemalloc.start()
-    attempt(replace(row, objective=lambda *_: 0), contender, data, contender.ladder[0])
-    return tracemalloc.get_traced_memory()[1] / 1e6
+    """Beyond the data: the most that is resident, HiGHS's memory included. Linux alone can reset that mark."""
+    run = partial(attempt, replace(row, objective=lambda *_: 0), contender, tolerance=contender.ladder[0])
+    if sys.platform != "linux":
+        return math.nan
+    run(data=data)  # So that imports do not count.
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # What is free already would otherwise be used unseen.
+    before = _resident("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")
+    run(data=data)
+    return _resident("VmHWM") - before
+
+
+def _resident(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def with_data(task, row, contender, seed, scale):
@@ -133,7 +143,7 @@ def race(row, seed, scale):
 
     if row.best is None:
         row = replace(row, best=min(apart(least_objective, each) for each in (row.ours, *row.peers)))
-    default = [replace(row.ours, ladder=DEFAULT)] if row.ours.ladder != DEFAULT else []
+    default = [replace(row.ours, name="plainopt, by default", ladder=DEFAULT)] if row.ours.ladder != DEFAULT else []
     first, *others = (apart(timed, each) for each in (row.ours, *default, *row.peers))
     return [first._replace(megabytes=apart(peak_megabytes, replace(row.ours, ladder=(first.tolerance,)))), *others]
 
@@ -149,7 +159,7 @@ def table_lines(name, row, marks):
         cells = [
             name,
             mark.contender.name,
-            f"{mark.tolerance:.0e}" if mark.tolerance else "default",
+            f"{mark.tolerance:g}" if mark.tolerance else "default",
             f"{mark.error:.0e}",
             "yes" if mark.accurate else "NO",
             f"{1e3 * mark.seconds:,.2f}",

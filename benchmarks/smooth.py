@@ -1,6 +1,6 @@
 """Least squares in many unknowns."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -39,6 +39,19 @@ def trust_region(residual, data, tolerance, *, jac="2-point", pattern=None):
 def lbfgs(value_and_gradient, data, tolerance):
     options = {"ftol": tolerance, "gtol": 0, "maxiter": 10**5, "maxfun": 10**5}
     return minimize(value_and_gradient, data["guess"], (data,), "L-BFGS-B", jac=True, options=options).x
+
+
+def on_one_thread(run, data, tolerance):
+    """NumPy and SciPy each have a pool of BLAS threads, and alternating between them is slow on few cores."""
+    with _pools().limit(limits=1):
+        return run(data, tolerance)
+
+
+@cache
+def _pools():
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def make_sensors(rng, scale):
@@ -145,7 +158,8 @@ ROWS = {
         partial(squares, phase_residual),
         ours(PHASE),
         [
-            Contender("L-BFGS-B with a gradient", partial(lbfgs, phase_gradient), 0.7),
+            Contender("L-BFGS-B with a gradient", partial(lbfgs, phase_gradient)),
+            Contender("the same on one thread", partial(on_one_thread, partial(lbfgs, phase_gradient)), 0.7),
             Contender("least_squares", partial(trust_region, phase_residual)),
         ],
     ),

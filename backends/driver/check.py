@@ -182,6 +182,6 @@ def _as_smooth(job: Job, x: Array) -> tuple[float, Reason | None]:
         and runs_away(point, bounds, newton_step(point, bounds).step)
     ):
         return figure, NO_MINIMUM
-    if structure.nonconvex and figure <= job.options.tolerance and way_down(point, bounds, structure) is not None:
+    if structure.nonconvex and figure <= job.options.tolerance and way_down(point, bounds, job) is not None:
         return figure, Reason(OBJECTIVE, "has a saddle here, and no minimum")
     return figure, None

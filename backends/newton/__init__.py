@@ -8,7 +8,7 @@ import numpy as np
 
 from plainopt.backends.newton import lines
 from plainopt.backends.newton.damped import INITIAL_DAMPING, levenberg_marquardt
-from plainopt.backends.newton.lagrangian import FIRST_PENALTIES, Lagrangian
+from plainopt.backends.newton.lagrangian import STRONG_PENALTY, WEAK_PENALTY, Lagrangian
 from plainopt.backends.newton.linear import refined
 from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.newton.stochastic import minibatch, stochastic
@@ -22,6 +22,7 @@ from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
 
 MOST_ITERATIONS = {"gradient": 200_000, "lbfgs": 50_000, "sgd": 10**9, "adam": 10**9}
+WARY_DAMPING = 1e3
 MOST_ESCAPES = 50
 DIRECTIONS: dict[str, Callable[[], lines.Direction]] = {
     "gradient": lambda: lines.steepest,
@@ -66,19 +67,21 @@ class Newton:
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, name)
             return
-        for penalty in FIRST_PENALTIES if name.startswith("augmented") else [None]:
-            yield _candidate(job, name, start(), penalty)
+        yield _candidate(job, name, start(), wary=False)
+        if job.structure.constrained or job.structure.kinks or (job.structure.nonconvex and name == "lm"):
+            yield _candidate(job, name, start(), wary=True)
 
 
-def _candidate(job: Job, name: str, x: Array, penalty: float | None) -> Candidate:
+def _candidate(job: Job, name: str, x: Array, *, wary: bool) -> Candidate:
+    """A second, `wary` run keeps nearer the constraints or takes shorter steps, and so may find another basin."""
     structure = job.structure
     candidate = Candidate(Status.LOCALLY_OPTIMAL if structure.nonconvex else Status.OPTIMAL, name)
-    outer = None if penalty is None else Lagrangian(job, x, penalty)
-    run = (
-        _Run(job, outer.function, outer.bounds)
-        if outer
-        else _Run(job, job.shared(objective_function), job.shared(job_bounds))
-    )
+    if name.startswith("augmented"):
+        outer = Lagrangian(job, x, STRONG_PENALTY if wary else WEAK_PENALTY)
+        run = _Run(job, outer.function, outer.bounds, INITIAL_DAMPING)
+    else:
+        outer, damping = None, WARY_DAMPING if wary else INITIAL_DAMPING
+        run = _Run(job, job.shared(objective_function), job.shared(job_bounds), damping)
     try:
         point = outer.solve(run.progress, run.minimise) if outer else run.finish(candidate, x)
     except KeyboardInterrupt:
@@ -104,8 +107,8 @@ def _inner_method(options: Options, *, fit: bool) -> str:
 class _Run:
     """One start, by the method that is named or that suits."""
 
-    def __init__(self, job: Job, function: FitFunction | SmoothFunction, bounds: Bounds) -> None:
-        self.job, self.function = job, function
+    def __init__(self, job: Job, function: FitFunction | SmoothFunction, bounds: Bounds, damping: float) -> None:
+        self.job, self.function, self.damping = job, function, damping
         self.method = _inner_method(job.options, fit=isinstance(function, FitFunction))
         self.progress = Progress(job, function, bounds, MOST_ITERATIONS.get(self.method, 5000 + 10 * function.n))
         self.linear = isinstance(function, FitFunction) and function.fit.linear
@@ -129,7 +132,7 @@ class _Run:
         structure = self.job.structure
         point = self._stationary(start, first=True)
         for _ in range(MOST_ESCAPES if structure.nonconvex and self.method not in ("sgd", "adam") else 0):
-            if (lower := way_down(function.at(point.x), self.progress.bounds, structure)) is None:
+            if (lower := way_down(function.at(point.x), self.progress.bounds, self.job)) is None:
                 break
             point = self._stationary(self.progress.advance(point, function.at(lower), np.inf).x, first=False)
         return point
@@ -150,7 +153,7 @@ class _Run:
                 progress.goal = options.tolerance**2
             own = function if self.method == "gauss_newton" else function.smooth
             return lines.descend(own, start, progress, DIRECTIONS[self.method](), rule)
-        mu = 0.0 if self.linear else INITIAL_DAMPING
-        if first and options.method is None and not (self.linear or progress.recording):
+        mu = 0.0 if self.linear else self.damping
+        if first and mu == INITIAL_DAMPING and options.method is None and not progress.recording:
             start, mu = warmed_up(self.job, function, start, progress) or (start, mu)
         return levenberg_marquardt(function, start, progress, mu)

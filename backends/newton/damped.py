@@ -60,7 +60,7 @@ def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu
             fit.trust_curvature(near=nu == FIRST_GROWTH and promised < NEAR * here.size)
         there = _reached(here, trial, promised, bounds, damping) if trial is not None and promised > 0 else None
         rho = (here.cost - there.cost) / promised if there else 0
-        if there and doubts and abs(rho - 1) > 0.1 and _collapses(here, there):
+        if there and doubts and _collapses(here, there):
             there, doubts = None, doubts - 1
         if there:
             here = progress.advance(here, there, promised)

@@ -27,8 +27,7 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.epigraph import Epigraph
 from plainopt.dsl.structure.form import Cone
 
-# A weak penalty lets the objective lead the way. Where that ends outside the constraints, a strong one is tried.
-FIRST_PENALTIES = (10.0, 1e4)
+WEAK_PENALTY, STRONG_PENALTY = 10.0, 1e4  # To begin with. A weak one lets the objective lead the way.
 GROWTH, LARGEST_PENALTY = 10.0, 1e13
 ENOUGH_FALL = 0.03
 MOST_ROUNDS = 60

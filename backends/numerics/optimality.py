@@ -14,7 +14,7 @@ from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
 
 ROUNDING = 16 * EPSILON  # Of a cost, against the sizes of its terms.
-MOST_PROBES = 6
+MOST_PROBES, STRIDES = 6, 12
 REACH = 1e-6  # The share of the cost that doubling an unknown must gain, if it is to count.
 NO_MINIMUM = Reason(
     OBJECTIVE,
@@ -98,38 +98,43 @@ def optimality(point: Point, bounds: Bounds) -> float:
     return point.memo["optimality"]  # type: ignore[no-any-return]
 
 
-def way_down(point: Point, bounds: Bounds, structure: Structure) -> Array | None:
-    """A lower point near one where the gradient is small, if that is a saddle, a maximum or an inflection."""
-    if "way down" in point.memo:
-        return point.memo["way down"]  # type: ignore[no-any-return]
-    function, x, free = point.function, point.x, bounds.free(point)
-    directions, kinks = [], any(node.op.kink for _, node in structure.atoms)
+def way_down(point: Point, bounds: Bounds, job: Job) -> Array | None:
+    """A lower point near one where the steps have ended, if that is a saddle, a maximum or an inflection."""
+    if "way down" not in point.memo:
+        found = None
+        if directions := _doubtful_directions(point, bounds, job.structure):
+            # What a last Newton step would gain anyway is no sign of a saddle.
+            owed = newton_step(point, bounds).decrement if optimality(point, bounds) <= job.options.tolerance else 0
+            lower = point.cost - 4 * (ROUNDING * point.size + owed) - rounding(point)
+            found = next((x for way in directions if (x := _descent(point, bounds, way, lower)) is not None), None)
+        point.memo["way down"] = found
+    return point.memo["way down"]  # type: ignore[no-any-return]
+
+
+def _doubtful_directions(point: Point, bounds: Bounds, structure: Structure) -> list[Array]:
+    x, free = point.x, bounds.free(point)
     at_zero = structure.bounded_below and not structure.constrained and point.cost <= rounding(point)
-    if (free is None or free.any()) and not at_zero:
-        flat = within(function.curvature(point), free).flat_directions()
-        random = np.random.default_rng(0) if flat or kinks else None
-        if random is not None:
-            # A third derivative may show along a mixture of flat directions only, and a kink in any direction.
-            mixtures = [random.standard_normal(len(flat)) @ np.array(flat) for _ in range(3 * (len(flat) > 1))]
-            directions = [spread(direction, free) for direction in (*flat[:MOST_PROBES], *mixtures)]
-            directions += [random.standard_normal(len(x)) * np.where(x == 0, 1, x) for _ in range(3 * kinks)]
-    # What a Newton step would gain anyway is no sign of a saddle.
-    lower = point.cost - (
-        4 * ROUNDING * point.size + 4 * newton_step(point, bounds).decrement + rounding(point) if directions else 0
-    )
-    point.memo["way down"] = found = next(
-        (y for d in directions if (y := _descent(point, bounds, d, lower)) is not None), None
-    )
-    return found
+    if at_zero or (free is not None and not free.any()):
+        return []
+    flat = within(point.function.curvature(point), free).flat_directions()
+    kinks = any(node.op.kink for _, node in structure.atoms)
+    if not (flat or kinks):
+        return []
+    # A third derivative may show along a mixture of flat directions only, and a kink in any direction.
+    random = np.random.default_rng(0)
+    mixtures = [random.standard_normal(len(flat)) @ np.array(flat) for _ in range(3 * (len(flat) > 1))]
+    anywhere = [random.standard_normal(len(x)) * np.where(x == 0, 1, x) for _ in range(3 * kinks)]
+    return [spread(direction, free) for direction in (*flat[:MOST_PROBES], *mixtures)] + anywhere
 
 
 def _descent(point: Point, bounds: Bounds, direction: Array, lower: float) -> Array | None:
     """Walks out both ways in growing strides, until the cost has clearly risen or clearly fallen."""
     x, cost = point.x, point.function.cost
-    direction = direction / np.abs(direction / np.where(x == 0, 1, np.abs(x))).max()
+    shortest = 1e-6 / np.abs(direction / np.where(x == 0, 1, x)).max()
+    longest = 10 / np.abs(direction / np.maximum(np.abs(x), 1)).max()
     for way in (direction, -direction):
         best, least = None, lower
-        for length in 10.0 ** np.arange(-6, 2):
+        for length in shortest * (longest / shortest) ** np.linspace(0, 1, STRIDES):
             value = cost(trial := bounds.clip(x + length * way))
             if value < least:
                 best, least = trial, value

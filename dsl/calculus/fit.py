@@ -153,7 +153,7 @@ class Fit:
 
     @cached_property
     def bends(self) -> tuple[Program, list[list[tuple[int, int]]]] | None:
-        """Where the leaves are few and affine: each row's second derivatives of its cost, by the listed pairs of leaves."""
+        """Where the leaves are few and affine: second derivatives of each row's cost, by the listed pairs."""
         few = all(len(column.leaves) <= MOST_PAIRED for column in self.listed)
         if self.summed or not few or any(leaf.children[0].degree > 1 for c in self.listed for leaf in c.leaves):
             return None

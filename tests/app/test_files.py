@@ -25,7 +25,8 @@ subject to
 show total = sum(x)
 """
 NEXT = """set P = {"01", "甲", "=SUM(A1)"}; set T = 1..2; set R = {("c", 2), ("a b", 1)}
-param x[P, T]; param f[R]; param z[2, 3]; param s; var v; minimize v^2; show a = x; show b = f; show c = z; show d = s"""
+param x[P, T]; param f[R]; param z[2, 3]; param s; var v; minimize v^2
+show a = x; show b = f; show c = z; show d = s"""
 
 
 @pytest.fixture(scope="module")

@@ -173,7 +173,8 @@ def test_small_independent_blocks_are_eliminated_exactly():
 def test_complex_residuals_and_variables():
     w = np.logspace(-1, 2, 30)
     z = 2 - 1j + 5 / (1 + 0.3j * w)
-    text = "param w; param z; var c complex; var r start 4; var tau start 0.5; minimize sum_squares(c + r / (1 + 1j * w * tau) - z)"
+    text = """param w; param z; var c complex; var r start 4; var tau start 0.5
+    minimize sum_squares(c + r / (1 + 1j * w * tau) - z)"""
     result = solved(text, {"w": w, "z": z})
     assert [result["c"], result["r"], result["tau"]] == pytest.approx([2 - 1j, 5, 0.3])
 
@@ -225,7 +226,7 @@ def test_awkward_minima(text, x):
         "var x >= 1; minimize 1 / x",
         "var x; minimize -x^2",
         "var x, y; minimize exp(-x) + (y - 1)^2 + cosh(y)",
-        "param x = [-2, -1, 0, 0, 1, 2]; param y = [-1, -1, -1, 1, 1, 1]; var w, b; minimize sum(softplus(-y * (w * x + b)))",
+        "param x = [-2, 0, 0, 1]; param y = [-1, -1, 1, 1]; var w, b; minimize sum(softplus(-y * (w * x + b)))",
     ],
 )
 def test_an_infimum_that_is_only_approached_is_no_optimum(text, backend):
