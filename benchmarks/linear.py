@@ -4,6 +4,7 @@ The peers' libraries are imported where they are used, so that the other rows ru
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -43,6 +44,14 @@ def make_network(rng, scale, routes=200_000):
         "least": np.r_[np.full(m, -np.inf), demand],
         "most": np.r_[capacity, np.full(n, np.inf)],
     }
+
+
+def make_shuffled(rng, scale):
+    """The routes in no order, which is the worst case for matching their labels."""
+    data = make_network(rng, scale, routes=1_000_000)
+    order = rng.permutation(len(data["cost"]))
+    data["tables"]["routes"] = data["tables"]["routes"].iloc[order].reset_index(drop=True)
+    return data | {"cost": data["cost"][order], "A": data["A"][:, order]}
 
 
 def cost_if_feasible(data, ship):
@@ -142,3 +151,4 @@ ROWS = {
         megabytes=400,
     ),
 }
+ROWS["routes_shuffled"] = replace(ROWS["routes"], make=make_shuffled)

@@ -62,6 +62,8 @@ def factorised(items: Sequence[Any]) -> tuple[Array, list[Any]]:
 class Column:
     """Cells of text. `numbers` spares their conversion where the caller has done it already."""
 
+    is_distinct = False  # Whether it is known that no two cells are equal.
+
     def __init__(self, load: Callable[[], Sequence[str]], notation: Notation, numbers: Array | None = None) -> None:
         self._load, self._notation, self._numbers = load, notation, numbers
 
@@ -121,7 +123,7 @@ class Column:
     @cached_property
     def coded(self) -> tuple[Array, Array]:
         """Each row's place among the distinct labels, and those labels."""
-        codes, distinct = factorised(self.cells)
+        codes, distinct = (np.arange(len(self.cells)), list(self.cells)) if self.is_distinct else factorised(self.cells)
         whole = "\n".join(distinct)
         clean = unicodedata.is_normalized("NFC", whole) and not any(mark in whole for mark in INVISIBLE)
         texts = list(map(str.strip if clean else tidy, distinct))

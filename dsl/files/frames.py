@@ -53,11 +53,23 @@ def _name(label: object) -> str:
 
 
 def _column(values: Any) -> Column:
-    if hasattr(values, "factorize") and values.dtype.kind == "O":
+    if hasattr(values, "factorize") and hasattr(values, "array") and values.dtype.kind == "O":
         with suppress(TypeError):  # Its cells hold lists.
-            codes, distinct = values.factorize(use_na_sentinel=False)
-            return RepeatingColumn(codes, ArrayColumn(_array(distinct)))
+            return _repeating(values.array)
     return ArrayColumn(_array(values))
+
+
+def _repeating(values: Any) -> Column:
+    """A table is mostly sorted by one of its keys, and of each run of equal cells only the first need be hashed."""
+    runs, strings = None, values.dtype.name == "str"
+    if strings and values.dtype.storage == "python":
+        cells = np.asarray(values)
+        if 4 * np.count_nonzero(cells[1:1000] != cells[:-1][:999]) < min(len(cells), 1000):
+            runs = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])
+    codes, distinct = (values if runs is None else values[runs]).factorize(use_na_sentinel=False)
+    column = ArrayColumn(_array(distinct))
+    column.is_distinct = strings and not distinct.isna().any()
+    return RepeatingColumn(codes if runs is None else np.repeat(codes, np.diff(runs, append=len(values))), column)
 
 
 def _array(column: Any) -> Array:

@@ -93,8 +93,8 @@ def _kind(table: Table, name: str) -> tuple[str, bool]:
     if table.is_text(name):
         return NUMBER if table.missing(name).all() else TEXT, False
     numbers = table.numbers(name)
-    gaps = np.isnan(numbers)
-    if (gaps | (numbers == 0) | (numbers == 1)).all():
+    if all((np.isnan(some) | (some == 0) | (some == 1)).all() for some in (numbers[:100], numbers)):
+        gaps = np.isnan(numbers)
         written = table.describe(name, int(np.argmin(gaps))).lower()
         return CONDITION if written.endswith(("`true`", "`false`")) else NUMBER, False
     return NUMBER, numbers.dtype.kind == "c"

@@ -67,6 +67,8 @@ class Vocabulary:
     def locate(self, words: Array) -> Array:
         if self.numeric and words.dtype != object:
             return self._finder(words)
+        if words.shape == self.words.shape and words.tolist() == self.words.tolist():  # As two tables often have them.
+            return np.arange(len(words))
         return np.fromiter(map(self._codes.get, map(str, words.tolist()), repeat(-1)), np.intp, len(words))
 
 
@@ -201,7 +203,7 @@ class Labels:
 
     def find(self, wanted: Sequence[Column]) -> Array:
         """The position of each wanted member, or -1. The wanted columns broadcast against each other."""
-        if all(a.codes is b.codes and a.vocabulary is b.vocabulary for a, b in zip(self.columns, wanted)):
+        if all(a.vocabulary is b.vocabulary and np.array_equal(a.codes, b.codes) for a, b in zip(self.columns, wanted)):
             return np.arange(len(self))
         keys, others = combined(self.columns, wanted)
         if others.shape == keys.shape and np.array_equal(keys, others):
@@ -211,7 +213,7 @@ class Labels:
     def repeats(self) -> Array:
         """The rows that repeat an earlier one."""
         keys = combined(self.columns)[0]
-        if (np.diff(np.sort(keys)) != 0).all():
+        if np.diff(np.sort(keys.astype(np.min_scalar_type(keys.max(initial=0))))).all():
             return keys[:0]
         return np.delete(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
 
