@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,15 @@ class Margins:
         sensitivity: Sensitivity | None,
     ) -> None:
         self.structure, self.naming, self.multipliers, self.sensitivity = structure, naming, multipliers, sensitivity
+
+    def __getstate__(self) -> dict[str, Any]:
+        """All that would be computed on first use, without the model."""
+        lazy = ("duals", "slack", "reduced_costs", "_cost_ranges", "_limit_ranges", "is_linear")
+        return {name: getattr(self, name) for name in lazy}
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return self.sensitivity is not None
 
     @cached_property
     def duals(self) -> list[Record]:
@@ -61,7 +71,7 @@ class Margins:
         return {title: records(own) for title, own in columns.items() if len(own) == len(values)}
 
     def by_constraint(self) -> dict[str, Sequence[Record]]:
-        title = "Shadow price" if self.sensitivity else "Dual"
+        title = "Shadow price" if self.is_linear else "Dual"
         columns = {title: self.duals, "Slack": self.slack, "Limit range": self._limit_ranges}
         count = max(map(len, columns.values()))
         return {title: own for title, own in columns.items() if len(own) == count > 0}

@@ -19,6 +19,7 @@ from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.builder import Builder, Link
 from plainopt.dsl.model.conform import python_param
 from plainopt.dsl.model.inputs import Inputs, require_known
+from plainopt.dsl.model.packing import packed
 from plainopt.dsl.model.sets import python_set
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import Expr, Operand, Relation
@@ -281,13 +282,17 @@ def _relation(value: Any) -> Relation:
     return value
 
 
+def _packed(x: Expr) -> Expr:
+    return x.moved(packed, x.axes, None)
+
+
 def _by_label(labels: Labels, relations: Sequence[Relation]) -> list[Link]:
     if (
         len({(r.operator, r.left.shape, r.right.shape) for r in relations}) != 1
         or relations[0].left.shape != relations[0].right.shape
     ):
         return [Link(relation, None, label) for label, relation in zip(labels, relations)]
-    sides = [conversion.array_of([getattr(r, side) for r in relations]) for side in ("left", "right")]
+    sides = [conversion.array_of([_packed(getattr(r, side)) for r in relations]) for side in ("left", "right")]
     left, right = (x.moved(lambda node: node, (labels, *x.axes[1:]), None) for x in sides)
     return [Link(Relation(left, relations[0].operator, right))]
 

@@ -98,9 +98,7 @@ def _summary(result: Result) -> Table:
     if bars := result.error_bars:
         words = {"dof": "degrees of freedom", "sigma": "residual deviation", "r2": "R²", "aic": "AIC", "bic": "BIC"}
         found = [f"{words[key]} {number(value, 6)}" for key, value in bars.summary.items() if value is not None]
-        table.add_row(
-            "Fit", ", ".join(found) + " (the objective is taken as a log-likelihood)" * (not bars.uncertainty.is_fit)
-        )
+        table.add_row("Fit", ", ".join(found) + " (the objective is taken as a log-likelihood)" * bars.of_likelihood)
     return table
 
 

@@ -176,6 +176,10 @@ class Result:
 
         save(self, path, name)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickling, as between processes. The expressions that a model was built from stay behind."""
+        return self.__dict__ | {"names": {}}
+
     def __str__(self) -> str:
         from plainopt.report import as_text
 

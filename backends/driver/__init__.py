@@ -18,8 +18,10 @@ from plainopt.backends.numerics.certificate import in_dual_cone, share_above_zer
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Backend, Candidate, Job, Options, Status
 from plainopt.backends.numerics.optimality import NO_MINIMUM
+from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.model.problem import Reason
+from plainopt.dsl.core.values import Facts
+from plainopt.dsl.model.problem import Problem, Reason
 from plainopt.dsl.structure.classify import Structure
 
 BACKENDS: list[Backend] = [Highs(), Newton(), Cvxpy()]
@@ -65,6 +67,8 @@ def solve(job: Job, choice: Choice) -> Outcome:
         if not others:
             raise
         return _from_all_starts(job, others[0])._replace(passed_over=first.name)
+    if best.verdict.status is Status.FAILED and job.structure.nonconvex and job.options.backend == "auto":
+        return _linear_part(job) or best
     endless = NO_MINIMUM in (*best.candidate.warnings, *best.verdict.warnings)
     if not others or _is_final(best) or (endless and job.structure.bounded_below):
         return best
@@ -75,6 +79,17 @@ def solve(job: Job, choice: Choice) -> Outcome:
     if endless:  # Another solver's "optimal" would only be a point far out.
         return second if second.verdict.status is Status.UNBOUNDED else best
     return min(best, second, key=partial(_rank, job))
+
+
+def _linear_part(job: Job) -> Outcome | None:
+    """A local method cannot prove that there is no feasible point, but the linear constraints alone may."""
+    problem = job.structure.problem
+    if not (linear := [constraint for constraint in problem.constraints if constraint.difference.degree <= 1]):
+        return None
+    structure = Structure(Problem(problem.variables, NOTHING, False, linear), Facts(job.values))
+    options = Options(time_limit=job.seconds_left)
+    outcome = solve(Job(structure, job.values, options), choose(structure, options))
+    return outcome if outcome.verdict.status is Status.INFEASIBLE else None
 
 
 def _is_final(outcome: Outcome) -> bool:

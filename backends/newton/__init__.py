@@ -13,7 +13,7 @@ from plainopt.backends.newton.linear import refined
 from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.newton.stochastic import minibatch, stochastic
 from plainopt.backends.newton.warmup import warmed_up
-from plainopt.backends.numerics.fits import FitFunction, objective_function
+from plainopt.backends.numerics.fits import FitFunction, has_jacobian, objective_function
 from plainopt.backends.numerics.functions import Function, Point, SmoothFunction
 from plainopt.backends.numerics.job import Candidate, Job, Options, Status
 from plainopt.backends.numerics.optimality import Bounds, job_bounds, way_down
@@ -59,7 +59,7 @@ class Newton:
 
     def method(self, structure: Structure, options: Options) -> str:
         general = structure.constrained or any(node.op.pieces(node) for node in structure.kinks)
-        inner = _inner_method(options, fit=structure.is_fit and not general)
+        inner = _inner_method(options, fit=not general and has_jacobian(structure, options))
         return f"augmented_lagrangian with {inner}" if general else inner
 
     def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
@@ -90,12 +90,10 @@ def _candidate(job: Job, name: str, x: Array, *, wary: bool) -> Candidate:
     except Stop as stop:
         point, candidate.status = stop.point, Status.FAILED if stop.reason else Status.LIMIT
         candidate.warnings += [stop.reason] if stop.reason else []
-    n, multipliers = len(x), outer.multipliers() if outer else {}
+    n = len(x)
+    multipliers, candidate.slopes = outer.evidence() if outer else ({}, {})
     candidate.x = point.x if len(point.x) == n else point.x[:n]
     candidate.iterations, candidate.history = run.progress.iterations, run.progress.history
-    if outer:
-        candidate.slopes = outer.plan.epigraph.slopes(multipliers, job.values)
-        multipliers = {k: y for k, y in multipliers.items() if k < len(structure.form.conditions)}
     candidate.multipliers = multipliers | job.box.multipliers(candidate.x, point.gradient[:n])
     return candidate
 

@@ -1,13 +1,14 @@
-"""General constraints, by the augmented Lagrangian of Powell, Hestenes and Rockafellar.
+"""General constraints and kinks, by the augmented Lagrangian of Powell, Hestenes and Rockafellar.
 
-Within the bounds, minimise f + Σ (ρ/2)(c + y/ρ)², where an inequality counts only the positive part. Then
-y ← y + ρc, and ρ grows if the violation has not fallen fast. Atoms that are linear in pieces become constraints first.
+Each row c has a multiplier y in an interval: all numbers for an equation, [0, ∞) for an inequality, [−w, w] for a term
+w|c| of the objective, and [0, w] for w·max(c, 0). With s = c + y/ρ, and k that number clipped to the interval over ρ,
+the row adds ρk(s − k/2) to the objective, which is minimised within the bounds. Then y ← ρk, and ρ grows unless the
+change has fallen fast. Other atoms that are linear in pieces become inequalities first.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -15,17 +16,22 @@ from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.numerics.functions import Function, Point, SmoothFunction
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.optimality import Bounds
-from plainopt.dsl.atoms.piecewise import POSITIVE
+from plainopt.dsl.atoms.losses import Huber
+from plainopt.dsl.atoms.piecewise import ABS, POSITIVE
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.calculus.smooth import Smooth
-from plainopt.dsl.core.arithmetic import add
+from plainopt.dsl.core.arithmetic import NOTHING, add
 from plainopt.dsl.core.linear import concatenate, flatten, total
 from plainopt.dsl.core.matrix import Array, Matrix
-from plainopt.dsl.core.tree import unknown
+from plainopt.dsl.core.tree import Node, unknown, varies, walk
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.model.problem import OBJECTIVE
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.epigraph import Epigraph
-from plainopt.dsl.structure.form import Cone
+from plainopt.dsl.structure.form import Condition, Cone, Form, sum_of
+
+Interval = tuple[Node | None, Node | None]  # None is an infinite end.
 
 WEAK_PENALTY, STRONG_PENALTY = 10.0, 1e4  # To begin with. A weak one lets the objective lead the way.
 GROWTH, LARGEST_PENALTY = 10.0, 1e13
@@ -37,52 +43,89 @@ class Augmented:
     """Its settings are y/ρ for every row, and then ρ for every row."""
 
     def __init__(self, structure: Structure) -> None:
-        kinks = {node: id for node, id in structure.kinks.items() if node.op.pieces(node)}
-        self.epigraph = Epigraph(structure.form, kinks, pieces=True)
-        form = self.epigraph.form
-        self.conditions = {k: c for k, c in enumerate(form.conditions) if not c.simple}
+        form = structure.form
+        below = {
+            *walk(
+                [
+                    *(child for _, node in structure.terms for child in node.children),
+                    *(c.argument for c in form.conditions),
+                ],
+                enter=varies,
+            )
+        }
+        self.soft = [
+            t
+            for t in structure.terms
+            if t.node in structure.kinks and t.node.op in (ABS, POSITIVE) and t.node not in below
+        ]
+        softened = {node for _, node in self.soft}
+        rows = [Condition(OBJECTIVE, node.children[0], Cone.NONPOSITIVE, 0) for _, node in self.soft]
+        smooth = sum_of([term for term in structure.terms if term.node not in softened])
+        kinks = {node: id for node, id in structure.kinks.items() if node.op.pieces(node) and node not in softened}
+        self.epigraph = Epigraph(Form(form.coordinates, smooth, [*form.conditions, *rows]), kinks, pieces=True)
+        self.first_soft, lifted = len(form.conditions), self.epigraph.form
+        self.conditions = {k: c for k, c in enumerate(lifted.conditions) if not c.simple}
+        self.intervals: dict[int, Interval] = {
+            k: (None if c.cone is Cone.ZERO else NOTHING, None) for k, c in self.conditions.items()
+        }
+        for k, (weight, node) in enumerate(self.soft, self.first_soft):
+            self.intervals[k] = -weight if node.op is ABS else NOTHING, weight
         arguments = [c.argument for c in self.conditions.values()]
         shifts, penalties = ([unknown(argument.shape) for argument in arguments] for _ in range(2))
-        terms = [form.objective]
-        for condition, shift, penalty in zip(self.conditions.values(), shifts, penalties):
-            shifted = condition.argument + shift
-            terms.append(0.5 * total(penalty * (shifted if condition.cone is Cone.ZERO else POSITIVE(shifted)) ** 2))
-        self.smooth = Smooth(add(terms), Layout(form.layout.variables, shifts + penalties))
+        terms = list(map(_penalty, arguments, shifts, penalties, self.intervals.values()))
+        self.smooth = Smooth(add([lifted.objective, *terms]), Layout(lifted.layout.variables, shifts + penalties))
         self.rows = concatenate([flatten(argument) for argument in arguments])
-        self.measures = form.layout.compile([self.rows, concatenate([flatten(magnitude(a)) for a in arguments])])
-        self.equal = np.concatenate([np.full(c.argument.size, c.cone is Cone.ZERO) for c in self.conditions.values()])
+        self.measures = lifted.layout.compile([self.rows, concatenate([flatten(magnitude(a)) for a in arguments])])
+
+    def ends(self, values: Values, side: int) -> Array:
+        far = np.inf if side else -np.inf
+        return np.concatenate(
+            [
+                np.broadcast_to(
+                    far if (end := self.intervals[k][side]) is None else values(end), c.argument.shape
+                ).ravel()
+                for k, c in self.conditions.items()
+            ]
+        )
+
+
+def _penalty(c: Node, shift: Node, rho: Node, interval: Interval) -> Node:
+    s, (low, high) = c + shift, interval
+    if high is None:
+        return 0.5 * total(rho * (s if low is None else POSITIVE(s)) ** 2)
+    return total(rho * Huber()(POSITIVE(s) if low is NOTHING else s, high / rho))
 
 
 class Lagrangian:
     def __init__(self, job: Job, start: Array, penalty: float) -> None:
-        self.penalty = penalty
-        self.job, self.plan = job, job.structure.built(Augmented)
+        self.job, self.plan, self.penalty = job, job.structure.built(Augmented), penalty
         self.function = SmoothFunction(self.plan.smooth, job.values)
-        x, extra = self.plan.epigraph.forward(start, job.values), self.function.n - len(start)
-        self.start, self.y = x, np.zeros(self.plan.rows.size)
-        self.bounds = Bounds(
-            np.r_[job.box.lower, np.full(extra, -np.inf)], np.r_[job.box.upper, np.full(extra, np.inf)]
-        )
+        self.start, self.y = self.plan.epigraph.forward(start, job.values), np.zeros(self.plan.rows.size)
+        free = np.full(len(self.start) - len(start), np.inf)
+        self.bounds = Bounds(np.r_[job.box.lower, -free], np.r_[job.box.upper, free])
 
-    @cached_property
-    def scales(self) -> tuple[float, Array]:
-        """How much the objective and each row change when the unknowns change by their own size."""
+    def _scales(self) -> tuple[float, Array, Array]:
+        """How much the objective and each row change when the unknowns change by their own size; and the rows."""
         form, values = self.plan.epigraph.form, self.job.values
         at, reach = form.layout.at(values, self.start), np.maximum(np.abs(self.start), 1)
         found = []
         for node, matrix in zip(nodes := (form.objective, self.plan.rows), Jacobians(form.layout, values)(nodes, at)):
             squares = Matrix(matrix.height, matrix.width, matrix.all_entries()).map(np.square).times(reach**2)
             size = np.sqrt(np.nan_to_num(squares, posinf=0))
-            size = np.where(size > 0, size, np.abs(at(node)).ravel())
-            found.append(np.where(size > 0, size, 1))
-        return float(found[0][0]), found[1]
+            found.append(np.where(size > 0, size, np.abs(at(node)).ravel()))
+        return float(found[0][0]), np.where(found[1] > 0, found[1], 1), at(self.plan.rows)
 
     def solve(self, progress: Progress, minimise: Callable[[Function, Array], Point]) -> Point:
-        plan, (objective, rows) = self.plan, self.scales
-        measures = plan.measures.bind(self.job.values)
+        values, (objective, rows, c) = self.job.values, self._scales()
+        measures, low, high = self.plan.measures.bind(values), self.plan.ends(values, 0), self.plan.ends(values, 1)
+        soft = np.isfinite(high)
+        unit = (objective + high[soft] @ np.abs(c[soft]) or 1) / rows**2
+        if soft.any():  # At first, a kink is rounded over the size of a typical row.
+            unit[soft] = high[soft] / (WEAK_PENALTY * (np.abs(c[soft]).mean() or rows[soft].mean()))
         x, penalty, before = self.start, self.penalty, np.inf
+        progress.goal = progress.tolerance**4  # Under a large ρ, a gradient that matters hides in a tiny gain.
         for _ in range(MOST_ROUNDS):
-            rho = penalty * objective / rows**2
+            rho = penalty * unit
             self.function.configure(np.r_[self.y / rho, rho])
             progress.restart()
             try:
@@ -95,20 +138,23 @@ class Lagrangian:
                 continue
             measures.x[:] = x = point.x
             c, sizes = measures.run()
-            miss = np.abs(np.where(plan.equal, c, np.maximum(c, -self.y / rho)))
-            self.y = np.where(plan.equal, self.y + rho * c, np.maximum(self.y + rho * c, 0))
+            miss = np.abs(np.clip(c, (low - self.y) / rho, (high - self.y) / rho))
+            self.y = np.clip(self.y + rho * c, low, high)
             violation, now = (miss / (sizes + 1e-6 * rows)).max(), (miss / rows).max()
-            if violation <= max(1e-5 * progress.tolerance, 1e-14) or (
-                violation <= 1e-3 * progress.tolerance and now > 0.5 * before
-            ):
+            stalled = violation <= 1e-3 * progress.tolerance and now > 0.5 * before
+            if stalled or violation <= max(1e-5 * progress.tolerance, 1e-14):
                 break
             if now > ENOUGH_FALL * before and (penalty := penalty * GROWTH) > LARGEST_PENALTY:
                 break
             before = now
         return point
 
-    def multipliers(self) -> dict[int, Array]:
-        edges = np.cumsum([c.argument.size for c in self.plan.conditions.values()])[:-1]
-        return {
-            k: y.reshape(c.argument.shape) for (k, c), y in zip(self.plan.conditions.items(), np.split(self.y, edges))
-        }
+    def evidence(self) -> tuple[dict[int, Array], dict[Node, Array]]:
+        """The multipliers of the model's own conditions, and the subgradients of its kinks."""
+        plan = self.plan
+        parts = np.split(self.y, np.cumsum([c.argument.size for c in plan.conditions.values()])[:-1])
+        found = {k: y.reshape(c.argument.shape) for (k, c), y in zip(plan.conditions.items(), parts)}
+        slopes = {node: found[k] for k, (_, node) in enumerate(plan.soft, plan.first_soft)}
+        return {k: y for k, y in found.items() if k < plan.first_soft}, slopes | plan.epigraph.slopes(
+            found, self.job.values
+        )

@@ -13,7 +13,7 @@ from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.optimality import newton_step
 from plainopt.dsl.core.matrix import Array
 
-MANY = 200  # With this many unknowns in a dense model, a Newton step costs as much as dozens of gradients.
+MANY = 200  # With this many unknowns in each row, a Newton step costs as much as dozens of gradients.
 MOST_SINGLE_STEPS = 3
 
 
@@ -23,7 +23,7 @@ def warmed_up(
     """The point, and the damping to go on with."""
     if isinstance(function, FitFunction) and function.sample is not None:
         return None if (x := _from_sample(job, function, function.sample, start, progress)) is None else (x, 1e-9)
-    if function.n >= MANY and function.storage != "sparse":
+    if function.storage == "products" or (function.widest >= MANY and function.storage == "dense"):
         return _by_gradients(
             function.smooth, start, progress, 50_000 if function.storage == "products" else function.n // 2
         ), 1e-6

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plainopt.backends.numerics.functions import Function, Point, SmoothFunction, storage_for
-from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.functions import LARGEST_DENSE, Function, Point, SmoothFunction
+from plainopt.backends.numerics.job import Job, Options
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root, unit_scale
 from plainopt.dsl.calculus.fit import Fit
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Smooth
 from plainopt.dsl.core.matrix import Array, Matrix
 from plainopt.dsl.core.program import Workspace
+from plainopt.dsl.core.tree import varies, walk
 from plainopt.dsl.core.values import Values, all_finite
 from plainopt.dsl.structure.classify import Structure
 
@@ -30,11 +31,11 @@ NEWTON_FLOOR = 1e-3
 
 class FitFunction(Function):
     def __init__(self, fit: Fit, values: Values, *, single: bool = False) -> None:
-        self.fit, self.values, self.n = fit, values, fit.layout.size
+        super().__init__([node for _, node in fit.terms], fit.layout.size, values)
+        self.fit = fit
         self.work = Workspace(fit.first, values, np.float32) if single else fit.first.bind(values)
         self.work.x[-1] = 1
         self.by_triangles = False
-        self.storage = storage_for([node for _, node in fit.terms], self.n, values)
         self.cheap = fit.count * (20 if self.storage == "sparse" else self.n) < 200_000
         self.may_recede = self.storage == "sparse" and any(node.children[0].degree > 2 for _, node in fit.terms)
         self._pattern: Pattern | None = None
@@ -225,11 +226,23 @@ def _stretched(leaf: Matrix, height: int) -> Matrix:
     return leaf if leaf.height == height else leaf.take(np.zeros(height, np.intp))
 
 
-def _compiled(structure: Structure) -> Fit | Smooth:
+def _fit(structure: Structure) -> Fit:
+    return Fit(structure.terms, structure.form.layout.variables)
+
+
+def _smooth(structure: Structure) -> Smooth:
+    return Smooth(structure.form.objective, structure.form.layout)
+
+
+def has_jacobian(structure: Structure, options: Options) -> bool:
+    """Whether it is treated as a fit. Through a large transform a Jacobian is dear, and Newton's products are not."""
     form = structure.form
-    return Fit(structure.terms, form.layout.variables) if structure.is_fit else Smooth(form.objective, form.layout)
+    if form.layout.size <= LARGEST_DENSE or options.method in ("lm", "gauss_newton"):
+        return structure.is_fit
+    return structure.is_fit and not any(node.op.opaque and node.degree for node in walk([form.objective], enter=varies))
 
 
 def objective_function(job: Job) -> FitFunction | SmoothFunction:
-    compiled = job.structure.built(_compiled)
-    return FitFunction(compiled, job.values) if isinstance(compiled, Fit) else SmoothFunction(compiled, job.values)
+    if has_jacobian(job.structure, job.options):
+        return FitFunction(job.structure.built(_fit), job.values)
+    return SmoothFunction(job.structure.built(_smooth), job.values)

@@ -11,7 +11,7 @@ import numpy as np
 
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic
 from plainopt.dsl.calculus.layout import Jacobians
-from plainopt.dsl.calculus.smooth import SMALL, Smooth, hessian_entries
+from plainopt.dsl.calculus.smooth import SMALL, Coupling, Smooth, coupling
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.program import Workspace
 from plainopt.dsl.core.tree import Node
@@ -45,10 +45,16 @@ class Function:
 
     work: Workspace
     cheap: bool
-    storage: str  # Of its models' matrix: dense, sparse or products.
     may_recede = False  # Whether some unknowns may grow without end while the rest have settled.
     last: Point | None = None
     _current: bytes | None = None
+
+    def __init__(self, terms: Sequence[Node], n: int, values: Values) -> None:
+        self.n, self.values = n, values
+        entries, self.widest = coupling(terms, n, values) if n > SMALL else Coupling(n * n, n)
+        self.storage = "dense" if n <= LARGEST_DENSE else "products"  # Of its models' matrix.
+        if entries < min(n * n / (4 if n > LARGEST_DENSE else 16), 2e8):
+            self.storage = "sparse"
 
     def value(self, x: Array) -> float:
         if (key := x.tobytes()) != self._current:
@@ -88,21 +94,12 @@ class Function:
         return point
 
 
-def storage_for(roots: Sequence[Node], n: int, values: Values) -> str:
-    if n > SMALL and hessian_entries(roots, n, values) < min(n * n / (4 if n > LARGEST_DENSE else 16), 2e8):
-        return "sparse"
-    return "dense" if n <= LARGEST_DENSE else "products"
-
-
 class SmoothFunction(Function):
     def __init__(self, plan: Smooth, values: Values) -> None:
-        self.plan, self.values, self.n = plan, values, plan.layout.size
+        super().__init__([plan.function], plan.layout.size, values)
+        self.plan = plan
         self.work = plan.first.bind(values)
         self.cheap = plan.first.entries * min(self.n, 100) < 1e7
-
-    @cached_property
-    def storage(self) -> str:  # type: ignore[override]
-        return storage_for([self.plan.function], self.n, self.values)
 
     @cached_property
     def _jacobians(self) -> Jacobians:

@@ -15,6 +15,7 @@ from plainopt.dsl.core.matrix import Array, Sparse, runs
 
 WIDEST_BAND = 16
 MOST_PRODUCTS = 150  # Conjugate gradients that need more are dearer than a factorisation.
+MOST_FLOPS = 1e10
 ACCURACY = 0.1
 
 
@@ -29,9 +30,35 @@ def factorise(matrix: Sparse, damping: Array) -> Any:
     return factor if (factor.factors()[1] > 0).all() else None
 
 
+def fills_in(matrix: Sparse) -> bool:
+    """Whether a factorisation would take many seconds, judged by the envelope without the few rows that are full."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    if (n := matrix.shape[0]) ** 3 < 3 * MOST_FLOPS:
+        return False
+    matrix = sparse.csr_array(matrix)
+    thin = np.flatnonzero(np.diff(matrix.indptr) <= 10 * n**0.5)
+    matrix = matrix[thin][:, thin]
+    place, pattern = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True)), matrix.tocoo()
+    widths = np.zeros(len(thin))
+    np.maximum.at(widths, pattern.row, place[pattern.row] - place[pattern.col])
+    return bool(widths @ widths + n * float(n - len(thin)) ** 2 > MOST_FLOPS)
+
+
+def iterated(
+    model: Quadratic, right: Array, damping: Array, most: int, start: Array | None = None
+) -> tuple[Array | None, bool]:
+    inverse = 1 / (model.diagonal + damping)
+    return conjugate_gradients(lambda v: model.times(v) + damping * v, right, inverse.__mul__, ACCURACY, most, start)
+
+
 class Assembled(Quadratic):
     def __init__(self, gradient: Array, matrix: Sparse) -> None:
         self.gradient, self.matrix, self.diagonal = gradient, matrix, matrix.diagonal()
+
+    @cached_property
+    def _fills_in(self) -> bool:
+        return fills_in(self.matrix)
 
     def times(self, vector: Array) -> Array:
         return np.asarray(self.matrix @ vector)
@@ -40,11 +67,15 @@ class Assembled(Quadratic):
         return Assembled((self.gradient + self.times(moved))[free], self.matrix[free][:, free])
 
     def step(self, damping: Array) -> Array | None:
-        factor = factorise(self.matrix, damping) if (self.diagonal + damping > 0).all() else None
-        return None if factor is None else -factor.solve(self.gradient)
+        if not (self.diagonal + damping > 0).all():
+            return None
+        if self._fills_in:
+            return iterated(self, -self.gradient, damping, len(damping))[0]
+        return None if (factor := factorise(self.matrix, damping)) is None else -factor.solve(self.gradient)
 
     def flat_directions(self) -> list[Array]:
-        return [] if self.step(1e-9 * np.abs(self.diagonal)) is not None else super().flat_directions()
+        definite = not self._fills_in and self.step(1e-9 * np.abs(self.diagonal)) is not None
+        return [] if definite else super().flat_directions()
 
 
 class Pattern:
@@ -57,7 +88,7 @@ class Pattern:
         self.pointers = np.r_[0, np.cumsum(self.counts)].astype(np.int32)
         self.indices = columns[self.order].astype(np.int32)
         self.factor: Any = None  # A stale factorisation is a good preconditioner.
-        self.needs_factor = False
+        self.factorable: bool | None = None  # Not asked until conjugate gradients prove slow.
 
     @cached_property
     def band(self) -> tuple[Array, Array, Array, int] | None:
@@ -143,15 +174,21 @@ class Jacobian(Quadratic):
             return self._eliminated(right / 2, damping / 2)  # type: ignore[no-any-return]
         if not (self.diagonal + damping > 0).all():
             return None
-        if pattern.factor is not None or not pattern.needs_factor:
-            inverse = 1 / (self.diagonal + damping)
-            precondition, most = (pattern.factor.solve, 12) if pattern.factor else (inverse.__mul__, MOST_PRODUCTS)
+        solution, done = None, False
+        if pattern.factor is not None:
             solution, done = conjugate_gradients(
-                lambda v: self.times(v) + damping * v, right, precondition, ACCURACY, most, start
+                lambda v: self.times(v) + damping * v, right, pattern.factor.solve, ACCURACY, 12, start
             )
-            if done and solution is not None:
-                return solution
-        pattern.needs_factor, pattern.factor = True, factorise(self.normal, damping)
+        elif pattern.factorable is not True:
+            solution, done = iterated(
+                self, right, damping, MOST_PRODUCTS if pattern.factorable is None else len(right), start
+            )
+        if (done and solution is not None) or pattern.factorable is False:
+            return solution
+        if pattern.factorable is None and fills_in(self.normal):
+            pattern.factorable = False
+            return self.solve(right, damping, solution)
+        pattern.factorable, pattern.factor = True, factorise(self.normal, damping)
         return None if pattern.factor is None else pattern.factor.solve(right)
 
 

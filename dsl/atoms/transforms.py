@@ -26,7 +26,7 @@ MOST_TAPS = 64  # A longer kernel goes through the FFT.
 
 
 class Fourier(Linear):
-    name = "fft"
+    name, opaque = "fft", True
 
     def __init__(self, axes: tuple[int, ...], inverse: bool) -> None:
         self.axes, self.inverse = axes, inverse
@@ -92,7 +92,7 @@ def _zero_padded(x: Node, before: list[int], after: list[int]) -> Node:
 class Wavelet(Linear):
     """The transform of an array of shape `extent` to one flat vector or, as `inverse`, its adjoint."""
 
-    name = "wavelet"
+    name, opaque = "wavelet", True
 
     def __init__(self, family: str, levels: int, redundant: bool, extent: Shape, inverse: bool) -> None:
         self.family, self.levels, self.redundant, self.extent, self.inverse = family, levels, redundant, extent, inverse

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,10 +77,16 @@ class Smooth:
         return Matrix.stack(blocks, n).sparse()
 
 
-def hessian_entries(roots: Sequence[Node], width: int, values: Values) -> float:
-    """An estimate of how many entries the Hessian of a function of these has, from how many unknowns each row sees."""
+class Coupling(NamedTuple):
+    """Estimates: how many entries a Hessian has, and how many unknowns one row of a nonlinear atom sees."""
+
+    entries: float
+    widest: float
+
+
+def coupling(roots: Sequence[Node], width: int, values: Values) -> Coupling:
     sees: dict[Node, float] = {}
-    count = 0.0
+    count = widest = 0.0
     for node in walk(roots, enter=varies):
         op, children = node.op, [sees[child] for child in node.children if child.degree]
         if not node.degree:
@@ -100,5 +107,5 @@ def hessian_entries(roots: Sequence[Node], width: int, values: Values) -> float:
             seen = width
         sees[node] = min(seen, width)
         if node.degree > 1 and not is_linear_in_children(node):
-            count = max(count, node.size * sees[node] ** 2)
-    return min(count, float(width) ** 2)
+            count, widest = max(count, node.size * sees[node] ** 2), max(widest, sees[node])
+    return Coupling(min(count, float(width) ** 2), widest)

@@ -16,6 +16,7 @@ from plainopt.dsl.core.tree import Node, Rewriter, Unknown, literal, unknown, va
 from plainopt.dsl.core.values import Facts, require_room
 from plainopt.dsl.model.conform import conformed
 from plainopt.dsl.model.gaps import require_numbers, without_gaps
+from plainopt.dsl.model.packing import packed
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Named, Problem, Source, Variable
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import TEXT, Expr, Operand, Relation
@@ -126,7 +127,7 @@ class Builder:
                 f"The objective must be one number, and `{x.text}` has shape {x.shape}.",
                 "Reduce it with `sum`, `sum_squares`, `max` or a norm.",
             )
-        self.goal, self.maximize = reshape(x.node, ()), maximize
+        self.goal, self.maximize = packed(reshape(x.node, ())), maximize
         self.source.names[OBJECTIVE] = Named("objective", name, place)
 
     def constraint(
@@ -146,7 +147,8 @@ class Builder:
 
     def _link(self, name: str, link: Link, place: Place | None) -> tuple[Named, tuple[Node, str, Node, Node]]:
         operator = link.relation.operator
-        (left, right), axes, _, _ = aligned(sides_of(link.relation), f"`{operator}`")
+        sides, axes, _, _ = aligned(sides_of(link.relation), f"`{operator}`")
+        left, right = map(packed, sides)
         shape, rows = np.broadcast_shapes(left.shape, right.shape) if left.shape != right.shape else left.shape, None
         if operator in ("<=", ">=") and bool(left.degree) != bool(right.degree):
             limit, never = (right, np.inf) if left.degree else (left, -np.inf)

@@ -16,6 +16,7 @@ from plainopt.dsl.core.tree import (
     NONPOSITIVE,
     UNKNOWN,
     Node,
+    Rewriter,
     times,
     walk,
 )
@@ -27,6 +28,7 @@ from plainopt.dsl.structure.form import Box, Cone, Form, Term, is_linear_in_chil
 from plainopt.dsl.structure.names import name_of
 from plainopt.dsl.structure.normalise import Normaliser, as_solved
 from plainopt.dsl.structure.quadratics import Proven
+from plainopt.dsl.structure.spellings import two_sided
 
 Built = TypeVar("Built")
 
@@ -48,6 +50,9 @@ class Structure:
         self.nonconvex = self._obstacle(form)
         if self.nonconvex:
             self._respell()
+        if self.nonconvex and not self.is_fit:
+            self.form = self.form.rewritten(Rewriter(two_sided))
+            self.terms = terms_of(self.form.objective)
         self.atoms = list(self._nonlinear_atoms())
         convex = [] if self.nonconvex else [node for _, node in self.atoms]
         self.concave = {node for node in convex if node.op.curvature_of(node, self._analysis) != CONVEX}

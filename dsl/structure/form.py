@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -53,6 +53,10 @@ class Form:
         """`extra` unknowns, which a rewrite has added, follow the model's own."""
         self.coordinates, self.objective, self.conditions = coordinates, objective, conditions
         self.layout = Layout([*(c.node for c in coordinates), *extra])
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> Form:
+        conditions = [condition._replace(argument=rewrite(condition.argument)) for condition in self.conditions]
+        return Form(self.coordinates, rewrite(self.objective), conditions)
 
     def bounds(self, values: Values) -> tuple[Array, Array]:
         """Those declared with the variables."""

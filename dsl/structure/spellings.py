@@ -32,6 +32,7 @@ from plainopt.dsl.core.linear import (
     Concatenate,
     Monotone,
     Sum,
+    concatenate,
     reshape,
     stack,
     total,
@@ -102,6 +103,13 @@ def relaxed(node: Node) -> Node:
     if type(node.op) is Nonzero and node.degree:
         return ABS(*node.children)
     return NuclearNorm()(*node.children) if type(node.op) is Rank and node.degree else node
+
+
+def two_sided(node: Node) -> Node:
+    """max |r| as max(r, −r), which needs one further unknown and not one for each row, but hides the sign."""
+    if node.op is LARGEST and node.degree and (size := node.children[0]).op is ABS:
+        return LARGEST(concatenate([size.children[0], -size.children[0]], -1))
+    return node
 
 
 def smooth_modulus(node: Node) -> Node:

@@ -164,7 +164,8 @@ class Expr(_Logic):
         return (plain[k] for k in range(len(self)))
 
     def __getitem__(self, items: Any) -> Expr:
-        return indexing.index(self, list(items) if isinstance(items, tuple) else [items])
+        items = items if isinstance(items, tuple) else (items,)
+        return indexing.index(self, items) if (found := indexing.entry(self, items)) is None else found
 
     @property
     def T(self) -> Expr:

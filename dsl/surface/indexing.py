@@ -12,7 +12,7 @@ from plainopt.dsl.core.linear import Selection, gather, reshape, window
 from plainopt.dsl.core.matrix import Array, Sparse
 from plainopt.dsl.core.tree import Node, Shape, literal
 from plainopt.dsl.surface import conversion
-from plainopt.dsl.surface.expr import CONDITION, STRETCH, TEXT, Axis, Expr
+from plainopt.dsl.surface.expr import CONDITION, NUMBER, STRETCH, TEXT, Axis, Expr
 from plainopt.dsl.surface.frames import Frame, Unroll, innermost
 from plainopt.dsl.surface.labels import Column, Labels, members, spelt
 from plainopt.grammar.errors import ModelError, Place
@@ -51,6 +51,23 @@ class _Entries(Selection):
 
     def sparse_value(self, x: Sparse) -> Array:
         return np.asarray(x.tocsr()[self.rows, self.columns])
+
+
+def entry(x: Expr, items: Sequence[Any]) -> Expr | None:
+    """`x[i, "a"]` of a variable or of data, at the speed that a Python loop needs; None for all else and for errors."""
+    if x.frame is not None or x.kind != NUMBER or x.words is not None:
+        return None
+    bounds, rest = [], items
+    for axis, length in zip(x.axes, x.node.shape):
+        if isinstance(axis, Labels):
+            key, rest = rest[: axis.width], rest[axis.width :]
+            position = axis.positions.get(tuple(key), -1) if all(type(part) in (str, int) for part in key) else -1
+        else:
+            position, rest = rest[0] if rest and type(rest[0]) is int else -1, rest[1:]
+        if not 0 <= position < length:
+            return None
+        bounds.append((position, position + 1, 1))
+    return None if rest else Expr(reshape(window(x.node, tuple(bounds)), ()), (), None, x.facts)
 
 
 def index(x: Expr, items: Sequence[Any]) -> Expr:

@@ -198,6 +198,11 @@ class Labels:
         return Labels([column.take(rows) for column in self.columns], self.name)
 
     @cached_property
+    def positions(self) -> dict[tuple[Any, ...], int]:
+        """By each member's parts, for code that looks them up one at a time."""
+        return {parts: k for k, parts in enumerate(zip(*(column.labels().tolist() for column in self.columns)))}
+
+    @cached_property
     def _finder(self) -> Finder:
         return Finder(combined(self.columns)[0])
 

@@ -1,4 +1,5 @@
 import gc
+import pickle
 import tomllib
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 
 import plainopt as po
+from plainopt.dsl.core.tree import walk
 
 ROOT = Path(__file__).parents[2]
 FIT = "param t; param y; var a, k start 1; minimize sum_squares(a * exp(-k * t) - y)"
@@ -105,3 +108,21 @@ def test_stored_truth_values_are_a_mask(tmp_path, name):
 def test_a_shown_value_that_rests_on_a_gap_says_where():
     result = po.parse("param y; var x; show total = sum(y)").solve({"y": [1, np.nan]})
     assert "`y` holds NaN in row 1" in result.warnings[0]
+
+
+@pytest.mark.parametrize("example", ["production.opt", "smooth/decay.opt", "planning/transport.opt"])
+def test_a_result_can_be_sent_to_another_process(example):
+    result = po.solve(ROOT / "examples" / example)
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy.to_dict(), str(copy)) == (result.to_dict(), str(result))
+
+
+def test_sums_that_a_python_loop_writes_are_packed_and_keep_their_value():
+    random = np.random.default_rng(0)
+    cost, people, m = random.random((12, 12)), [f"p{k}" for k in range(12)], po.Model()
+    x = m.var("x", (m.set("P", people), 12), lower=0)
+    m.minimize(3 - sum(-cost[i, j] * x[p, j] for i, p in enumerate(people) for j in range(12)))
+    m.subject_to({p: sum(x[p, j] for j in range(12)) == 1 for p in people})
+    m.subject_to(sum(x[p, j] for p in people) == 1 for j in range(12))
+    assert m.solve().objective == pytest.approx(3 + cost[linear_sum_assignment(cost)].sum())
+    assert len(walk([m._plan.problem.objective])) < 12

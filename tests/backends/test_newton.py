@@ -292,3 +292,41 @@ def test_constraints_that_no_point_is_found_for_are_a_failure_and_no_proof():
 def test_a_named_engine_runs_or_refuses(text, options, words):
     with pytest.raises(po.ModelError, match=words):
         solved(text, **options)
+
+
+@pytest.mark.parametrize(
+    ("objective", "loss"),
+    [
+        ("norm1(r)", lambda r: np.abs(r).sum()),
+        ("norm_inf(r)", lambda r: np.abs(r).max()),
+        ("sum(0.9 max(r, 0) + 0.1 max(-r, 0))", lambda r: np.maximum(0.9 * r, -0.1 * r).sum()),
+    ],
+)
+def test_kinked_losses_of_many_nonlinear_residuals(objective, loss):
+    data = decay(3000)
+    result = solved(DECAY.partition("minimize")[0] + f"let r = a * exp(-k * t) - y; minimize {objective}", data)
+    truth = optimize.minimize(
+        lambda p: loss(p[0] * np.exp(-p[1] * data["t"]) - data["y"]), [2.5, 0.7], method="Nelder-Mead", tol=1e-12
+    )
+    assert result.status == "locally_optimal"
+    assert result.objective == pytest.approx(truth.fun, rel=1e-7)
+
+
+def test_a_sparse_hessian_that_would_fill_in_is_not_factorised():
+    A = sparse.random_array((8000, 4000), density=0.002, random_state=0, format="csr")
+    b = np.sign(np.random.default_rng(0).normal(size=8000))
+    result = solved(LOGISTIC, {"A": A, "b": b})
+    slope = A.T @ (-b / (1 + np.exp(b * (A @ result["x"])))) / 8000
+    assert result.status == "optimal"
+    assert result["x"] == pytest.approx(-slope / 0.02, abs=1e-6)
+
+
+def test_a_fit_through_a_large_transform_needs_no_matrix():
+    image = np.random.default_rng(0).random((96, 96))
+    result = solved("param B; var U[96, 96]; minimize sum_squares(fft(U) - B)", {"B": np.fft.fft2(image, norm="ortho")})
+    assert result["U"] == pytest.approx(image)
+
+
+def test_linear_constraints_that_conflict_prove_a_nonconvex_model_infeasible():
+    result = solved("var x, y; minimize x * y; subject to A: x + y <= 1; B: x + y >= 2; C: sin(x) <= 0.5")
+    assert (result.status, set(result.conflict)) == ("infeasible", {"A", "B"})
