@@ -184,7 +184,7 @@ class Jacobian(Quadratic):
                 self, right, damping, MOST_PRODUCTS if pattern.factorable is None else len(right), start
             )
         if (done and solution is not None) or pattern.factorable is False:
-            return solution
+            return None if pattern.factor is None else np.asarray(pattern.factor.solve(right))
         if pattern.factorable is None and fills_in(self.normal):
             pattern.factorable = False
             return self.solve(right, damping, solution)
