@@ -163,6 +163,7 @@ class Jacobian(Quadratic):
 
     def solve(self, right: Array, damping: Array, start: Array | None = None) -> Array | None:
         pattern = self.pattern
+        solution: Array | None
         if self.band is not None:
             if len(self.band) == 2:  # LAPACK's general band solver calls BLAS once for each column.
                 *_, solution, failure = lapack.dptsv(self.diagonal + damping, self.band[1, :-1], right)
@@ -184,12 +185,12 @@ class Jacobian(Quadratic):
                 self, right, damping, MOST_PRODUCTS if pattern.factorable is None else len(right), start
             )
         if (done and solution is not None) or pattern.factorable is False:
-            return None if pattern.factor is None else np.asarray(pattern.factor.solve(right))
+            return solution
         if pattern.factorable is None and fills_in(self.normal):
             pattern.factorable = False
             return self.solve(right, damping, solution)
         pattern.factorable, pattern.factor = True, factorise(self.normal, damping)
-        return None if pattern.factor is None else pattern.factor.solve(right)
+        return None if pattern.factor is None else np.asarray(pattern.factor.solve(right))
 
 
 class _Held(Quadratic):
