@@ -13,8 +13,8 @@ from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Spectrum
 from plainopt.dsl.calculus.layout import Jacobians
-from plainopt.dsl.core.arithmetic import ONE, add, summands
-from plainopt.dsl.core.linear import broadcast, flatten
+from plainopt.dsl.core.arithmetic import DIVIDE, MULTIPLY, ONE, Add, Bilinear, Where, add, summands
+from plainopt.dsl.core.linear import Broadcast, Gather, Linear, Reshape, broadcast, flatten
 from plainopt.dsl.core.matrix import Array, Matrix
 from plainopt.dsl.core.tree import Node, Rewriter, literal, varies, walk
 from plainopt.dsl.core.values import Facts, Values
@@ -46,10 +46,39 @@ def observations(structure: Structure, errors: str) -> int:
     n, inner = structure.form.layout.size, walk([structure.form.objective], enter=varies)
     rows = max((node.shape[0] for node in inner if node.shape and (node.degree or node.ndim == 1)), default=0)
     unweighted = all(
-        abs(literal(w) or 1) in (1, 0.5) for w, node in structure.terms if node.size > n and node.degree > 1
+        _number_in(weight) in (1, 0.5) for weight, node in structure.terms if node.size > n and node.degree > 1
     )
-    recognised = rows > n and unweighted and any(node.op.name in LOGARITHMS for _, node in structure.atoms)
+    recognised = rows > n and unweighted and any(_is_logarithm(node, rows) for _, node in structure.terms)
     return max(rows, 1) if recognised or errors == "likelihood" else 0
+
+
+def _number_in(weight: Node) -> float:
+    """The factor of a weight that is written as a number, and so is no property of the data."""
+    if weight.op in (MULTIPLY, DIVIDE):
+        a, b = map(_number_in, weight.children)
+        return a * b if weight.op is MULTIPLY else a / b if b else math.inf
+    if isinstance(weight.op, (Broadcast, Gather, Reshape)):
+        return _number_in(weight.children[0])
+    return 1.0 if (number := literal(weight)) is None else abs(number)
+
+
+def _is_logarithm(node: Node, rows: int) -> bool:
+    """Whether a term is one, up to a factor. One inside a residual is not, nor is that of a sum over the rows."""
+    if node.op.name not in LOGARITHMS:
+        opened = node.degree and isinstance(node.op, (Add, Bilinear, Linear, Where))
+        return bool(opened) and any(_is_logarithm(child, rows) for child in node.children)
+    inner = walk([node], enter=varies)
+    return bool(node.degree) and (bool(node.shape) or not any(n.degree > 1 and n.shape[:1] == (rows,) for n in inner))
+
+
+def _masks(structure: Structure) -> list[tuple[Node, int]]:
+    """The arrays that multiply residuals, with how many residuals each entry does."""
+    factors = [(scaled(node.children[0])[0], node.size) for _, node in structure.terms if structure.is_fit]
+    return [(factor, size // factor.size) for factor, size in factors if factor.shape and factor.size]
+
+
+def _is_halved(structure: Structure) -> bool:
+    return all(_number_in(weight) == 0.5 for weight, _ in structure.terms)
 
 
 def _observed(structure: Structure) -> tuple[Node, Node] | None:
@@ -81,6 +110,8 @@ class Uncertainty:
     def __init__(self, job: Job, x: Array, cost: float, count: int, shown: Mapping[str, Node]) -> None:
         structure, values = job.structure, job.values
         self.form, self.count, self.errors = structure.form, count, job.options.errors
+        for mask, each in structure.built(_masks):  # A residual that is multiplied by 0 observes nothing.
+            self.count -= each * (mask.size - int(np.count_nonzero(values(mask))))
         function = job.shared(objective_function)
         point = function.sharpen(function.at(x))
         self.cost, self.moments = point.cost, point.memo.get("moments")
@@ -92,6 +123,7 @@ class Uncertainty:
         self.held = (x <= job.box.lower) | (x >= job.box.upper)
         weight = structure.terms[0].weight
         self.unit = 1.0 if weight.shape or not self.is_fit else float(values(weight))
+        self.halved = self.errors == "absolute" and structure.built(_is_halved)
         observed = structure.built(_observed)
         self.variation = math.nan if observed is None else _variation(*map(values, observed))
         self.slopes: dict[str, Matrix] = {}
@@ -140,7 +172,7 @@ class Uncertainty:
             squares, bends, used = self.moments
             return squares / self.dof * used * self.count / bends**2 if self.dof and bends > 0 else math.nan
         if self.errors == "absolute":
-            return 1.0 if self.unit == 0.5 else 2.0  # The objective is χ², or by custom half of it.
+            return 1.0 if self.halved else 2.0  # The objective is χ², or by custom half of it.
         return 2 * self.cost / self.dof if self.dof else math.nan
 
     @cached_property
@@ -202,9 +234,9 @@ class Uncertainty:
             squares, bends, _ = self.moments
             deviance, sigma = math.nan, math.sqrt(squares / self.unit / dof) * m / bends if dof and bends > 0 else None
         elif self.is_fit:
-            squares = self.cost / (self.unit if self.is_scaled or self.unit == 0.5 else 1)
+            squares = self.cost / (self.unit if self.is_scaled else 0.5 if self.halved else 1)
             sigma = math.sqrt(squares / dof) if dof else None
             deviance = squares if not self.is_scaled else m * math.log(squares / m) if squares > 0 else math.nan
         r2 = 1 - self.cost / self.variation if self.variation > 0 else None
-        criteria = [None, None] if math.isnan(deviance) else [deviance + 2 * k, deviance + k * math.log(m)]
+        criteria = [None, None] if math.isnan(deviance) or not m else [deviance + 2 * k, deviance + k * math.log(m)]
         return Summary(dof, sigma, r2, *criteria)

@@ -37,6 +37,7 @@ WEAK_PENALTY, STRONG_PENALTY = 10.0, 1e4  # To begin with. A weak one lets the o
 GROWTH, LARGEST_PENALTY = 10.0, 1e13
 ENOUGH_FALL = 0.03
 MOST_ROUNDS = 60
+TINY_SHARE = 1e-4  # Of the start. An unknown that ends below it may belong at exactly 0.
 
 
 class Augmented:
@@ -147,6 +148,16 @@ class Lagrangian:
             if now > ENOUGH_FALL * before and (penalty := penalty * GROWTH) > LARGEST_PENALTY:
                 break
             before = now
+        # Where all of a row's terms tend to 0, its share of them stays whole until they are exactly 0.
+        if (miss > progress.tolerance * sizes).any():
+            measures.x[:] = x = self.bounds.clip(
+                np.where(np.abs(x) <= TINY_SHARE * (np.abs(self.start).max() or 1), 0, x)
+            )
+            c, sizes = measures.run()
+            excess = np.where(soft, 0, np.where(low == 0, c, np.abs(c)))
+            rise = self.function.cost(x) - point.cost
+            if (excess <= progress.tolerance * sizes).all() and rise <= progress.tolerance**2 * objective:
+                return self.function.at(x)
         return point
 
     def evidence(self) -> tuple[dict[int, Array], dict[Node, Array]]:

@@ -12,14 +12,16 @@ import numpy as np
 from plainopt.backends.numerics.functions import LARGEST_DENSE, Function, Point, SmoothFunction
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root, unit_scale
+from plainopt.dsl.calculus.derivatives import factors_under_power, guarded
 from plainopt.dsl.calculus.fit import Fit
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Smooth
 from plainopt.dsl.core.matrix import Array, Matrix
 from plainopt.dsl.core.program import Workspace
-from plainopt.dsl.core.tree import varies, walk
+from plainopt.dsl.core.tree import Node, Rewriter, varies, walk
 from plainopt.dsl.core.values import Values, all_finite
 from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.form import Term
 
 if TYPE_CHECKING:
     from plainopt.backends.numerics.sparse import Pattern
@@ -234,6 +236,19 @@ def _smooth(structure: Structure) -> Smooth:
     return Smooth(structure.form.objective, structure.form.layout)
 
 
+def _factors_under_powers(structure: Structure) -> list[Node]:
+    return [factor for node in walk([structure.form.objective], enter=varies) for factor in factors_under_power(node)]
+
+
+def _guarded_fit(structure: Structure) -> Fit:
+    rewrite = Rewriter(guarded)
+    return Fit([Term(weight, rewrite(node)) for weight, node in structure.terms], structure.form.layout.variables)
+
+
+def _guarded_smooth(structure: Structure) -> Smooth:
+    return Smooth(Rewriter(guarded)(structure.form.objective), structure.form.layout)
+
+
 def has_jacobian(structure: Structure, options: Options) -> bool:
     """Whether it is treated as a fit. Through a large transform a Jacobian is dear, and Newton's products are not."""
     form = structure.form
@@ -243,6 +258,9 @@ def has_jacobian(structure: Structure, options: Options) -> bool:
 
 
 def objective_function(job: Job) -> FitFunction | SmoothFunction:
-    if has_jacobian(job.structure, job.options):
-        return FitFunction(job.structure.built(_fit), job.values)
-    return SmoothFunction(job.structure.built(_smooth), job.values)
+    structure, values = job.structure, job.values
+    factors = structure.built(_factors_under_powers)
+    guard = factors and not all(values(factor).all() for factor in factors)
+    if has_jacobian(structure, job.options):
+        return FitFunction(structure.built(_guarded_fit if guard else _fit), values)
+    return SmoothFunction(structure.built(_guarded_smooth if guard else _smooth), values)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from plainopt.backends.numerics.functions import Point
 from plainopt.backends.numerics.job import Job
-from plainopt.backends.numerics.quadratics import EPSILON, TINY, Newton, Quadratic
+from plainopt.backends.numerics.quadratics import EPSILON, FLAT, TINY, Newton, Quadratic
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
-from plainopt.dsl.structure.classify import Structure
 
 ROUNDING = 16 * EPSILON  # Of a cost, against the sizes of its terms.
 MOST_PROBES, STRIDES = 6, 12
+RUNGS = 10 ** np.linspace(0.5, 15, 30)
 REACH = 1e-6  # The share of the cost that doubling an unknown must gain, if it is to count.
 NO_MINIMUM = Reason(
     OBJECTIVE,
@@ -99,50 +100,67 @@ def optimality(point: Point, bounds: Bounds) -> float:
 
 
 def way_down(point: Point, bounds: Bounds, job: Job) -> Array | None:
-    """A lower point near one where the steps have ended, if that is a saddle, a maximum or an inflection."""
+    """A lower point near one where the steps have ended, if that is a saddle, a maximum, an inflection or a plateau."""
     if "way down" not in point.memo:
         found = None
-        if directions := _doubtful_directions(point, bounds, job.structure):
+        if walks := _doubtful_walks(point, bounds, job):
             # What a last Newton step would gain anyway is no sign of a saddle.
             owed = newton_step(point, bounds).decrement if optimality(point, bounds) <= job.options.tolerance else 0
             lower = point.cost - 4 * (ROUNDING * point.size + owed) - rounding(point)
-            found = next((x for way in directions if (x := _descent(point, bounds, way, lower)) is not None), None)
+            found = next((x for walk in walks if (x := _descent(point, bounds, walk, lower)) is not None), None)
         point.memo["way down"] = found
     return point.memo["way down"]  # type: ignore[no-any-return]
 
 
-def _doubtful_directions(point: Point, bounds: Bounds, structure: Structure) -> list[Array]:
-    x, free = point.x, bounds.free(point)
+def _doubtful_walks(point: Point, bounds: Bounds, job: Job) -> list[Iterator[Array]]:
+    x, free, structure = point.x, bounds.free(point), job.structure
     at_zero = structure.bounded_below and not structure.constrained and point.cost <= rounding(point)
     if at_zero or (free is not None and not free.any()):
         return []
     flat = within(point.function.curvature(point), free).flat_directions()
     kinks = any(node.op.kink for _, node in structure.atoms)
-    if not (flat or kinks):
+    if not (flat or kinks) and optimality(point, bounds) <= job.options.tolerance:
         return []
     # A third derivative may show along a mixture of flat directions only, and a kink in any direction.
     random = np.random.default_rng(0)
-    mixtures = [random.standard_normal(len(flat)) @ np.array(flat) for _ in range(3 * (len(flat) > 1))]
+    mixtures = [spread(random.standard_normal(len(flat)) @ np.array(flat), free) for _ in range(3 * (len(flat) > 1))]
     anywhere = [random.standard_normal(len(x)) * np.where(x == 0, 1, x) for _ in range(3 * kinks)]
-    return [spread(direction, free) for direction in (*flat[:MOST_PROBES], *mixtures)] + anywhere
+    lines = [spread(direction, free) for direction in flat[:MOST_PROBES]] + mixtures + anywhere
+    ways = [way for line in lines for way in (line, -line)]
+    if (inwards := 1.0 * (x <= bounds.lower) - (x >= bounds.upper)).any():  # A product needs all its factors to move.
+        ways += [np.where(inwards, inwards * np.abs(mixture), mixture) for mixture in mixtures]
+    return [_strides(x, way) for way in ways] + ([] if structure.constrained else _off_the_plateau(point))
 
 
-def _descent(point: Point, bounds: Bounds, direction: Array, lower: float) -> Array | None:
-    """Walks out both ways in growing strides, until the cost has clearly risen or clearly fallen."""
-    x, cost = point.x, point.function.cost
-    shortest = 1e-6 / np.abs(direction / np.where(x == 0, 1, x)).max()
-    longest = 10 / np.abs(direction / np.maximum(np.abs(x), 1)).max()
-    for way in (direction, -direction):
-        best, least = None, lower
-        for length in shortest * (longest / shortest) ** np.linspace(0, 1, STRIDES):
-            value = cost(trial := bounds.clip(x + length * way))
-            if value < least:
-                best, least = trial, value
-            elif best is not None or value > 2 * point.cost - lower:
-                break
-        if best is not None:
-            return best
-    return None
+def _strides(x: Array, way: Array) -> Iterator[Array]:
+    shortest = 1e-6 / np.abs(way / np.where(x == 0, 1, x)).max()
+    longest = 10 / np.abs(way / np.maximum(np.abs(x), 1)).max()
+    for length in shortest * (longest / shortest) ** np.linspace(0, 1, STRIDES):
+        yield x + length * way
+
+
+def _off_the_plateau(point: Point) -> list[Iterator[Array]]:
+    """An unknown that the cost has lost sight of, like a rate in the wrong units, is tried at other magnitudes."""
+    x = point.x
+    unit = np.where(x == 0, 1, x)
+    faint = np.flatnonzero(np.abs(point.model.diagonal) * unit * unit <= FLAT * point.size)
+
+    def ladder(k: int, rungs: Array) -> Iterator[Array]:
+        for rung in rungs:
+            yield np.where(np.arange(len(x)) == k, rung * unit[k], x)
+
+    return [ladder(k, rungs) for k in faint[:MOST_PROBES] for rungs in (1 / RUNGS if x[k] else -RUNGS, RUNGS)]
+
+
+def _descent(point: Point, bounds: Bounds, walk: Iterator[Array], lower: float) -> Array | None:
+    """Follows the walk until the cost has clearly risen, or has clearly fallen and falls no further."""
+    best, least = None, lower
+    for trial in map(bounds.clip, walk):
+        if (value := point.function.cost(trial)) < least:
+            best, least = trial, value
+        elif best is not None or value > 2 * point.cost - lower:
+            break
+    return best
 
 
 def runs_away(point: Point, bounds: Bounds, step: Array) -> bool:

@@ -3,9 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import reduce
+from operator import mul
 
+from plainopt.dsl.atoms.elementwise import GeneralPower
 from plainopt.dsl.atoms.piecewise import ABS
-from plainopt.dsl.core.arithmetic import DIVIDE, NOTHING, ONE, Add, Bilinear, Elementwise, Part, add, real
+from plainopt.dsl.core.arithmetic import (
+    DIVIDE,
+    MULTIPLY,
+    NOTHING,
+    ONE,
+    RATIO,
+    WHERE,
+    Add,
+    Bilinear,
+    Elementwise,
+    Part,
+    Power,
+    add,
+    real,
+)
 from plainopt.dsl.core.linear import Linear, Monotone, broadcast, concatenate, flatten, total
 from plainopt.dsl.core.tree import Node, varies, walk
 
@@ -50,6 +67,27 @@ def flat_gradient(seeds: Mapping[Node, Node], variables: Sequence[Node], cut: Cu
 
 def gradient(objective: Node, variables: Sequence[Node]) -> Node:
     return flat_gradient({objective: ONE}, variables)
+
+
+def factors_under_power(node: Node) -> list[Node]:
+    """The arrays of data that multiply the base of a power whose slope or curvature at 0 may be infinite."""
+    fraction = type(node.op) is GeneralPower or (isinstance(node.op, Power) and node.op.exponent % 1)
+    found, pending = [], [node.children[0]] if fraction and node.children[0].degree else []
+    while pending:
+        if not (factor := pending.pop()).degree:
+            found += [factor] * bool(factor.shape)
+        elif factor.op in (MULTIPLY, DIVIDE):
+            pending += factor.children[: 2 if factor.op is MULTIPLY else 1]
+    return found
+
+
+def guarded(node: Node) -> Node:
+    """A rewriting rule. Where t is 0, `sqrt(a * t)` has no slope by a, but the chain rule would make it ∞ · 0."""
+    if not (factors := factors_under_power(node)):
+        return node
+    (base, *exponent), product = node.children, reduce(mul, factors)
+    moves = RATIO(ABS(product), ABS(product))
+    return WHERE(moves, node.op(WHERE(moves, base, ONE), *exponent), node.op(NOTHING, *exponent))
 
 
 def magnitude(root: Node, whole: Container[Node] = (), *, deep: bool = False, sizes: Mapping[Node, Node] = {}) -> Node:

@@ -51,6 +51,13 @@ class Gram(RowReduction):
     def shape(self, *children: Node) -> Shape:
         return len(children), len(children)
 
+    def value(self, *arguments: Array) -> Array:
+        """Needed where the children are all data, as those of `a * t` are once `a` is taken out."""
+        out = np.zeros((len(arguments), len(arguments)))
+        for function, operands in self.steps([np.array(np.broadcast_arrays(*arguments))], out):
+            function(*operands)
+        return out
+
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
         (rows,) = arguments
         return [(np.dot, (rows, rows.T, out))]

@@ -330,3 +330,37 @@ def test_a_fit_through_a_large_transform_needs_no_matrix():
 def test_linear_constraints_that_conflict_prove_a_nonconvex_model_infeasible():
     result = solved("var x, y; minimize x * y; subject to A: x + y <= 1; B: x + y >= 2; C: sin(x) <= 0.5")
     assert (result.status, set(result.conflict)) == ("infeasible", {"A", "B"})
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e9])
+def test_a_rate_that_starts_in_the_wrong_units_leaves_its_plateau(unit):
+    data = decay(40)
+    result = solved(DECAY, data | {"t": unit * data["t"]})
+    assert (result.status, unit * result["k"]) == ("locally_optimal", pytest.approx(solved(DECAY, data)["k"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "objective"),
+    [
+        ("var x start 0; minimize cos(1e-9x)", -1),
+        ("var x, y, z >= 0 start 0; maximize x * y * z; s.t. x + y + z <= 3", 1),
+        ("var x, y start 1; minimize y; s.t. y == x^2", 0),
+        ("var x, y start 1; minimize y; s.t. y == x^4", 0),
+    ],
+)
+def test_a_start_or_an_answer_at_exactly_zero(text, objective):
+    result = solved(text)
+    assert (result.status, result.objective) == ("locally_optimal", pytest.approx(objective))
+
+
+def test_a_residual_may_be_one_unknown_times_data():
+    assert solved("param t = [1, 2]; var a; minimize sum_squares(a * t) + (a - 6)^2")["a"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("method", [None, "newton"])
+@pytest.mark.parametrize("power", ["(k * t)^n", "(t / (1 / k))^n", "sqrt(k * t)^(2n)"])
+def test_a_fractional_power_is_fitted_through_a_time_of_zero(power, method):
+    t = np.linspace(0, 6, 40)
+    text = f"param t; param y; var a, k, n start 1; minimize sum_squares(a * exp(-{power}) - y)"
+    result = solved(text, {"t": t, "y": 2 * np.exp(-((0.7 * t) ** 0.6))}, method=method)
+    assert (result.status, [result[name] for name in "akn"]) == ("locally_optimal", pytest.approx([2, 0.7, 0.6]))

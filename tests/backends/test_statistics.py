@@ -96,3 +96,22 @@ def test_errors_are_left_out_of_a_very_large_fit():
     result = po.parse("var x[2001]; minimize sum_squares(x - 1) + sum_squares(diff(x))").solve()
     assert result.stderr == {}
     assert "above 2,000 unknowns" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "objective", ["log(sum_squares(r))", "sum((log(a) - k * t - y)^4)", "sum(log(1 + r^2)) / 50", "sum(log10(1 + r^2))"]
+)
+def test_a_logarithm_alone_makes_no_likelihood(objective):
+    result = fitted(f"minimize {objective}")
+    assert (result.status, result.stderr) == ("locally_optimal", {})
+
+
+def test_a_residual_that_is_masked_out_is_no_observation():
+    masked, cut = fitted("minimize sum_squares(where(t < 3, 1, 0) * r)"), fitted("minimize sum_squares(r[:25])")
+    assert (masked.statistics["dof"], masked.stderr) == (23, pytest.approx(cut.stderr))
+
+
+@pytest.mark.parametrize("objective", ["0.5 sum(r^2 / s^2)", "sum(r^2 / (2s^2))", "sum_squares(r / s) / 2"])
+def test_half_of_chi_squared_is_known_however_it_is_weighted(objective):
+    covariance = by_scipy(sigma=SIGMA, absolute_sigma=True)[1]
+    assert fitted(f"minimize {objective}", errors="absolute").covariance == pytest.approx(covariance, rel=1e-5)
