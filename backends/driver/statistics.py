@@ -14,7 +14,7 @@ from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Spectrum
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.core.arithmetic import DIVIDE, MULTIPLY, ONE, Add, Bilinear, Where, add, summands
-from plainopt.dsl.core.linear import Broadcast, Gather, Linear, Reshape, broadcast, flatten
+from plainopt.dsl.core.linear import Broadcast, Gather, Linear, Reshape, Sum, broadcast, flatten
 from plainopt.dsl.core.matrix import Array, Matrix
 from plainopt.dsl.core.tree import Node, Rewriter, literal, varies, walk
 from plainopt.dsl.core.values import Facts, Values
@@ -43,12 +43,15 @@ def observations(structure: Structure, errors: str) -> int:
     if structure.is_fit:  # Squares beside a robust loss have no common scale of noise.
         alike = len({node.op.name == "square" for _, node in structure.terms}) == 1
         return sum(node.size for _, node in structure.terms) * alike
-    n, inner = structure.form.layout.size, walk([structure.form.objective], enter=varies)
+    # The normal form sums data out of `y * log(mu)`, and cancels `log(exp(z))`.
+    written = structure.problem.objective
+    n, inner = structure.form.layout.size, [*walk([structure.form.objective, written], enter=varies)]
     rows = max((node.shape[0] for node in inner if node.shape and (node.degree or node.ndim == 1)), default=0)
     unweighted = all(
         _number_in(weight) in (1, 0.5) for weight, node in structure.terms if node.size > n and node.degree > 1
     )
-    recognised = rows > n and unweighted and any(_is_logarithm(node, rows) for _, node in structure.terms)
+    logarithms = any(_is_logarithm(node, rows) for node in (written, *(term.node for term in structure.terms)))
+    recognised = rows > n and unweighted and logarithms and not _is_mean(written, rows)
     return max(rows, 1) if recognised or errors == "likelihood" else 0
 
 
@@ -60,6 +63,15 @@ def _number_in(weight: Node) -> float:
     if isinstance(weight.op, (Broadcast, Gather, Reshape)):
         return _number_in(weight.children[0])
     return 1.0 if (number := literal(weight)) is None else abs(number)
+
+
+def _is_mean(objective: Node, rows: int) -> bool:
+    """Whether a sum is divided by the number of rows, which the weights do not show where its terms are scalars."""
+    factor, core = scaled(objective)
+    if math.isclose(_number_in(factor) * rows, 1) and core.degree:
+        return True
+    opened = core.degree and isinstance(core.op, (Add, Sum))
+    return bool(opened) and any(_is_mean(child, rows) for child in core.children)
 
 
 def _is_logarithm(node: Node, rows: int) -> bool:

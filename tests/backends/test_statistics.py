@@ -115,3 +115,14 @@ def test_a_residual_that_is_masked_out_is_no_observation():
 def test_half_of_chi_squared_is_known_however_it_is_weighted(objective):
     covariance = by_scipy(sigma=SIGMA, absolute_sigma=True)[1]
     assert fitted(f"minimize {objective}", errors="absolute").covariance == pytest.approx(covariance, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "term", ["y * log(mu) - mu", "y * log(exp(log(mu))) - mu", "-log(mu) - y / mu", "log(mu) - mu * y"]
+)
+def test_the_sum_of_a_log_density_is_a_likelihood_and_its_mean_is_not(term):
+    whole, mean = (
+        po.parse(f"param y; var mu >= 0 start 1; maximize {how}({term})").solve({"y": 1 + T}) for how in ("sum", "mean")
+    )
+    variance = whole["mu"] ** (1 if term.startswith("y") else 2) / 50
+    assert (whole.stderr["mu"], mean.stderr) == (pytest.approx(variance**0.5), {})
