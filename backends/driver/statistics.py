@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,8 @@ def observations(structure: Structure, errors: str) -> int:
         _number_in(weight) in (1, 0.5) for weight, node in structure.terms if node.size > n and node.degree > 1
     )
     logarithms = any(_is_logarithm(node, rows) for node in (written, *(term.node for term in structure.terms)))
-    recognised = rows > n and unweighted and logarithms and not _is_mean(written, rows)
+    rescaled = _is_mean(written, rows) or _has_whole_squares(structure.form.objective, rows)
+    recognised = rows > n and unweighted and logarithms and not rescaled
     return max(rows, 1) if recognised or errors == "likelihood" else 0
 
 
@@ -72,6 +74,19 @@ def _is_mean(objective: Node, rows: int) -> bool:
         return True
     opened = core.degree and isinstance(core.op, (Add, Sum))
     return bool(opened) and any(_is_mean(child, rows) for child in core.children)
+
+
+def _has_whole_squares(node: Node, rows: int, number: float = 1.0) -> bool:
+    """Whether squares over the rows lack the ½ of a normal density, as in −2 log L with the 2 multiplied out."""
+    if not node.degree:
+        return False
+    if node.op.name == "square":
+        return node.shape[:1] == (rows,) and not math.isclose(number, 0.5)
+    if node.op is MULTIPLY:
+        return any(_has_whole_squares(a, rows, number * _number_in(b)) for a, b in permutations(node.children))
+    if node.op is DIVIDE:
+        return _has_whole_squares(node.children[0], rows, number / (_number_in(node.children[1]) or 1))
+    return isinstance(node.op, (Add, Sum)) and any(_has_whole_squares(child, rows, number) for child in node.children)
 
 
 def _is_logarithm(node: Node, rows: int) -> bool:

@@ -106,6 +106,13 @@ def test_a_logarithm_alone_makes_no_likelihood(objective):
     assert (result.status, result.stderr) == ("locally_optimal", {})
 
 
+@pytest.mark.parametrize("objective", ["sum(log(v) + r^2 / v)", "50log(v) + r' @ r / v", "50log(v) + norm2(r)^2 / v"])
+def test_twice_a_likelihood_gets_no_errors_and_half_of_that_gets_the_right_ones(objective):
+    twice, once = (fitted(f"var v >= 1e-6 start 1; minimize {form}") for form in (objective, f"({objective}) / 2"))
+    assert twice.stderr == {}
+    assert once.stderr["v"] == pytest.approx(once["v"] * np.sqrt(2 / 50))
+
+
 def test_a_residual_that_is_masked_out_is_no_observation():
     masked, cut = fitted("minimize sum_squares(where(t < 3, 1, 0) * r)"), fitted("minimize sum_squares(r[:25])")
     assert (masked.statistics["dof"], masked.stderr) == (23, pytest.approx(cut.stderr))
