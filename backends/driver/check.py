@@ -10,7 +10,15 @@ import numpy as np
 from plainopt.backends.numerics.certificate import NEIGHBOURS, Certificate, ratio, share_above_zero, typical_sizes
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Candidate, Job, Status, declared_bounds
-from plainopt.backends.numerics.optimality import NO_MINIMUM, job_bounds, newton_step, optimality, runs_away, way_down
+from plainopt.backends.numerics.optimality import (
+    NO_MINIMUM,
+    job_bounds,
+    newton_step,
+    on_plateau,
+    optimality,
+    runs_away,
+    way_down,
+)
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.program import Program, Workspace, expanded
@@ -184,4 +192,6 @@ def _as_smooth(job: Job, x: Array) -> tuple[float, Reason | None]:
         return figure, NO_MINIMUM
     if structure.nonconvex and figure <= job.options.tolerance and way_down(point, bounds, job) is not None:
         return figure, Reason(OBJECTIVE, "has a saddle here, and no minimum")
+    if structure.nonconvex and structure.is_fit and on_plateau(point):
+        return figure, Reason(OBJECTIVE, "is flat here: no variable changes the fit. Give starts nearer to the data")
     return figure, None

@@ -139,11 +139,24 @@ def _strides(x: Array, way: Array) -> Iterator[Array]:
         yield x + length * way
 
 
+def _faint(point: Point) -> tuple[Array, Array]:
+    """The unknowns that the cost has lost sight of, and the size of each unknown."""
+    unit = np.where(point.x == 0, 1, point.x)
+    return np.flatnonzero(np.abs(point.model.diagonal) * unit * unit <= FLAT * point.size), unit
+
+
+def on_plateau(point: Point) -> bool:
+    """Whether a fit that has residuals left responds to none of its unknowns, so that rounding hides its slope."""
+    faint, unit = _faint(point)
+    if len(faint) < len(unit) or point.cost <= rounding(point):
+        return False
+    near = (point.function.cost(point.x + share * unit) for share in (0.1, -0.1))
+    return all(abs(cost - point.cost) <= ROUNDING * point.size for cost in near)
+
+
 def _off_the_plateau(point: Point) -> list[Iterator[Array]]:
-    """An unknown that the cost has lost sight of, like a rate in the wrong units, is tried at other magnitudes."""
-    x = point.x
-    unit = np.where(x == 0, 1, x)
-    faint = np.flatnonzero(np.abs(point.model.diagonal) * unit * unit <= FLAT * point.size)
+    """A faint unknown, like a rate in the wrong units, is tried at other magnitudes."""
+    x, (faint, unit) = point.x, _faint(point)
 
     def ladder(k: int, rungs: Array) -> Iterator[Array]:
         for rung in rungs:

@@ -134,6 +134,15 @@ def test_a_banded_fit():
     assert result["x"] == pytest.approx(np.ones(300), abs=1e-9)
 
 
+@pytest.mark.parametrize("objective", ["sum_squares(a * exp(-(t - m)^2) - y)", "sum(tukey(a + m * y - t, 1))"])
+def test_a_fit_that_is_out_of_reach_of_its_data_is_no_optimum(objective):
+    t = np.linspace(1548, 1552, 50)
+    model = po.parse(f"param t; param y; var a, m start 1; minimize {objective}")
+    result = model.solve({"t": t, "y": 2 * np.exp(-((t - 1550) ** 2))})
+    assert result.status == "feasible"
+    assert "is flat here" in result.warnings[0]
+
+
 def test_a_sparse_smooth_model_that_is_no_fit():
     text = "param n = 3000; var u[n]; minimize sum_squares(diff(u)) + sum(exp(u) - 2u)"
     result = solved(text)

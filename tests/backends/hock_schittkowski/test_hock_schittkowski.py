@@ -3,9 +3,10 @@
 import re
 
 import pytest
-from backends.hock_schittkowski.problems import PROBLEMS
 
 import plainopt as po
+
+from .problems import PROBLEMS
 
 
 def test_the_default_options_solve_as_many_as_slsqp():
