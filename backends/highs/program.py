@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +104,22 @@ def loaded(program: LinearProgram, **options: Any) -> Any:
     return highs
 
 
+@contextmanager
+def _interruptible(highs: Any) -> Iterator[None]:
+    """Ctrl-C ends the search with its best plan. Python sees a signal only when HiGHS calls back."""
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is not signal.default_int_handler or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(bool(pressed)))
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 class Solver:
     """HiGHS's tolerances are absolute, so it sees the program in good units, and the objective over its `worth`."""
 
@@ -128,7 +147,8 @@ class Solver:
                 )
 
             highs.cbMipInterrupt.subscribe(report)
-        highs.run()
+        with _interruptible(highs) if self.program.integer.any() else nullcontext():
+            highs.run()
         if highs.getModelStatus().name in ("kUnknown", "kSolveError", "kNotset"):
             # On an ill-conditioned program the dual simplex may fail to confirm a proof that the primal one finds.
             highs.clearSolver()

@@ -1,4 +1,6 @@
 import itertools
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -133,3 +135,15 @@ def test_an_unbounded_model_names_the_variables_that_run_away(attributes, backen
     text = f"var x, y, z, idle >= 0 {attributes}; maximize 2x - y + z; subject to x - y <= 3; z <= 4"
     result = solved(text, backend=backend, relax=backend == "cvxpy")
     assert (result.status, result.ray) == ("unbounded", pytest.approx({"x": 1, "y": 1, "z": 0, "idle": 0}))
+
+
+def test_ctrl_c_ends_a_hard_search_with_its_best_plan():
+    A = np.random.default_rng(0).integers(100, size=(6, 50))  # A market split, which takes hours.
+    model = po.parse("param A; param b; var x[50] binary; minimize norm1(A @ x - b)")
+    model.solve({"A": 0 * A, "b": np.zeros(6)})  # So that the signal does not meet an import.
+    press = threading.Timer(2, signal.raise_signal, [signal.SIGINT])
+    press.start()
+    result = model.solve({"A": A, "b": A.sum(axis=1) // 2}, time_limit=120)
+    press.join()
+    assert (result.status, result.seconds < 120) == ("feasible", True)
+    assert result.objective == pytest.approx(np.abs(A @ result["x"] - A.sum(axis=1) // 2).sum())
