@@ -65,6 +65,8 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
         shown = _show(plan, job.values.at(verdict.variables), reshow, result) if source.shown else {}
         if candidate.shortfall is not None:
             result.bound, result.gap = verdict.objective - sign * candidate.shortfall, candidate.gap
+            if verdict.status is not Status.OPTIMAL and verdict.objective:
+                result.gap = candidate.shortfall / abs(verdict.objective)
         if verdict.status in (*SOLVED, Status.FEASIBLE):
             _add_margins(result, plan, job, outcome)
         if verdict.status in SOLVED and (count := observations(structure, options.errors)):

@@ -47,7 +47,7 @@ def read_linear(text: str, path: Path) -> tuple[Any, list[str]]:
         if line.startswith(("WARNING", "ERROR"))
     ]
     said = [line for line in said if not any(word in line.lower() for word in HARMLESS)]
-    lost = [line for line in said if "ignored" in line and "|value|" not in line]
+    lost = [line for line in said if re.search(r"ignored(?! 0 )", line) and "|value|" not in line]
     ended = re.search(r"^\s*(ENDATA|end)\b", text, re.IGNORECASE | re.MULTILINE)
     if failed or lost or not ended or not highs.getNumCol():
         why = (lost or said or ["it has no variables" if ended else "it stops before its last line, ENDATA or End"])[0]

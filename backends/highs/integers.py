@@ -40,10 +40,27 @@ def relative_gap(cost: float, bound: float, size: float) -> float:
     )
 
 
+def _dropped_constant(job: Job) -> float:
+    """What the normal form leaves out of the objective, as it is minimised."""
+    form, problem, x = job.structure.form, job.structure.problem, np.zeros(job.structure.form.layout.size)
+    written = float(job.values.at(form.variables(x, job.values))(problem.objective))
+    constant = (-written if problem.maximize else written) - float(form.layout.at(job.values, x)(form.objective))
+    return constant if math.isfinite(constant) else 0.0
+
+
 def search(job: Job, program: LinearProgram, **settings: Any) -> Search:
     gap = job.options.tolerance if job.options.gap is None else job.options.gap
     if job.options.max_iterations is not None:
         settings["mip_max_nodes"] = job.options.max_iterations
+    # A gap that the user asks for is a share of the whole objective. A proof must not lean on a large constant.
+    constant = _dropped_constant(job)
+    if job.options.gap is not None:
+        program, constant = program._replace(offset=program.offset + constant), 0.0
+
+    def watch(nodes: int, cost: float, _: None, bound: float) -> None:
+        assert job.watch
+        job.watch(nodes, cost + constant, None, bound + constant)
+
     integer = program.integer
     lower = np.where(integer, np.ceil(program.lower - 1e-9), program.lower)
     upper = np.where(integer, np.floor(program.upper + 1e-9), program.upper)
@@ -53,7 +70,7 @@ def search(job: Job, program: LinearProgram, **settings: Any) -> Search:
         bound, _, lower, upper = heapq.heappop(pending)
         part = program._replace(lower=lower, upper=upper)
         solver = Solver(part, mip_rel_gap=gap, mip_abs_gap=0.0, random_seed=job.options.seed % 2**31, **settings)
-        outcome = solver.run(job.seconds_left, job.watch)
+        outcome = solver.run(job.seconds_left, watch if job.watch else None)
         info, x = solver.highs.getInfo(), solver.point()
         nodes += max(info.mip_node_count, 1)
         if outcome == "Infeasible":

@@ -13,7 +13,7 @@ from plainopt.dsl.core.conditions import NO_NUMBER, Missing
 from plainopt.dsl.core.linear import broadcast, concatenate, flatten, gather, reshape
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts, Values, require_room
-from plainopt.dsl.model.data import DataTable, datum, slot
+from plainopt.dsl.model.data import DataTable, Numbered, datum, slot
 from plainopt.dsl.model.inputs import Inputs
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.blame import not_finite
@@ -30,6 +30,8 @@ def conformed(
     """`loose` data come from a file, where a row, a column and a vector are not told apart."""
     origin = value.file.origin if isinstance(value, DataTable) else f"`{name}`"
     x = _from_table(value, sizes, name) if isinstance(value, DataTable) else conversion.expression(value)
+    if isinstance(value, Numbered) and x.ndim == len(sizes):
+        x = x.moved(lambda node: node, tuple(map(_numbers_as_labels, sizes, x.shape)), None)
     lengths = [len(size) if isinstance(size, Labels) else size for size in sizes]
     axes = tuple(size if isinstance(size, Labels) else None for size in sizes)
     own = [axis for axis in x.axes if isinstance(axis, Labels)]
@@ -56,6 +58,13 @@ def conformed(
             "Supply data of that shape, or change the declaration.",
         )
     return x.moved(lambda node: node, axes, None)
+
+
+def _numbers_as_labels(size: Size, length: int) -> Labels | None:
+    """0, 1, … are labels to a set that has just these members, in whatever order."""
+    if isinstance(size, Labels) and set(size.members()) == set(range(length)):
+        return Labels.of(range(length))
+    return None
 
 
 def _from_table(table: DataTable, sizes: Sequence[Size], name: str) -> Expr:

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 Fetch: TypeAlias = Callable[[Inputs], Any]
 
 
+class Numbered(Expr):
+    """A saved array whose file counts its entries from 0."""
+
+
 def _signature(value: Any) -> object:
     """All that a plan assumes of a datum, apart from what it asks later."""
     if isinstance(value, np.ndarray):
@@ -33,7 +37,8 @@ def _signature(value: Any) -> object:
     if is_sparse(value):
         return "sparse", value.shape, value.dtype.kind
     if isinstance(value, Labelled):
-        return _signature(value.values), [isinstance(axis, Labels) and axis.members() for axis in value.axes]
+        labels = [isinstance(axis, Labels) and axis.members() for axis in value.axes]
+        return _signature(value.values), labels, value.numbered
     if isinstance(value, dict):
         return list(value)
     if hasattr(value, "names"):
@@ -77,7 +82,8 @@ def datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str] = ()) -> An
         return f"{title} holds {number}{entry(node, position)}"
 
     node = slot(load, describe, array)
-    return Expr(node, axes, None, facts, CONDITION if is_mask else NUMBER)
+    build = Numbered if isinstance(value, Labelled) and value.numbered else Expr
+    return build(node, axes, None, facts, CONDITION if is_mask else NUMBER)
 
 
 def _spelt(number: complex) -> str:

@@ -19,6 +19,7 @@ class Labelled(NamedTuple):
 
     values: Array
     axes: tuple[Axis, ...]
+    numbered: bool = False  # The file counts the entries from 0, which may be their positions or their labels.
 
 
 def labels_of(parts: list[Any], origin: str) -> Labels:
@@ -63,11 +64,17 @@ def _with_labels(name: str, archive: dict[str, Any], origin: str) -> Any:
     )
 
 
+def _is_blank(rows: Table, name: str) -> bool:
+    """Among labels, `NA` is one like another."""
+    labels = rows.labels(name)
+    return bool((labels == "" if labels.dtype == object else rows.missing(name)).all())
+
+
 def _member(table: Table, chosen: Array, origin: str) -> Any:
     rows = table.take(np.flatnonzero(chosen))
     values = rows.numbers("value")
     values = values if values.imag.any() else values.real  # Another variable may have made the column complex.
-    parts = [rows.labels(name) for name in table.names[1:-1] if not rows.missing(name).all()]
+    parts = [rows.labels(name) for name in table.names[1:-1] if not _is_blank(rows, name)]
     if not parts:
         return values.reshape(()) if len(values) == 1 else values
     labels = labels_of(parts, origin)
@@ -75,5 +82,6 @@ def _member(table: Table, chosen: Array, origin: str) -> Any:
         index = np.array([column.labels() for column in labels.columns])
         shape = tuple(index.max(axis=1) + 1)
         if index.min() == 0 and np.prod(shape, dtype=float) == len(values):
-            return values[np.argsort(np.ravel_multi_index(tuple(index), shape))].reshape(shape)
+            values = values[np.argsort(np.ravel_multi_index(tuple(index), shape))].reshape(shape)
+            return Labelled(values, (None,) * len(shape), numbered=True)
     return Labelled(values, (labels,))

@@ -147,3 +147,12 @@ def test_ctrl_c_ends_a_hard_search_with_its_best_plan():
     press.join()
     assert (result.status, result.seconds < 120) == ("feasible", True)
     assert result.objective == pytest.approx(np.abs(A @ result["x"] - A.sum(axis=1) // 2).sum())
+
+
+def test_a_gap_is_a_share_of_the_objective_with_its_constant():
+    A = np.random.default_rng(0).integers(100, size=(6, 50))
+    model = po.parse("param A; param b; var x[50] binary; maximize 1000 - norm1(A @ x - b)")
+    for options in ({"gap": 0.5, "time_limit": 60}, {"max_iterations": 5}):
+        result = model.solve({"A": A, "b": A.sum(axis=1) // 2}, **options)
+        assert result.gap == pytest.approx((result.bound - result.objective) / result.objective)
+        assert (result.bound, result.gap < 0.5, result.seconds < 60) == (pytest.approx(1000), True, True)
