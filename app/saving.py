@@ -86,9 +86,11 @@ def save(result: Result, target: str | os.PathLike[str], name: str | None) -> No
             # Excel reads Chinese only after a byte order mark, which would trip `loadtxt` on plain numbers.
             plain = name is not None and _is_grid(values[name])
             with draft.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
-                csv.writer(file).writerows(
-                    map(_guarded, row) for row in (_one(name, values[name]) if name else _all(values))
-                )
+                bare, quoted = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+                for row in _one(name, values[name]) if name else _all(values):
+                    cells = list(map(_guarded, row))
+                    like_a_comment = cells and isinstance(cells[0], str) and cells[0].lstrip().startswith(("#", "`"))
+                    (quoted if like_a_comment else bare).writerow(cells)
         else:
             _write_workbook(
                 draft,
@@ -122,6 +124,8 @@ def _guarded(cell: Any) -> Any:
 def _cell(value: Any) -> Any:
     if isinstance(value, complex):
         return str(value).strip("()")
+    if isinstance(value, int) and abs(value) >= 10**15:  # A label; Excel would round it to 15 digits.
+        return str(value)
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
