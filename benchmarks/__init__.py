@@ -1,5 +1,6 @@
 """Races against other libraries: `python -m benchmarks --help`. To add a row, add it to its family's `ROWS`."""
 
-from benchmarks import bundle, command, fits, linear, smooth
+from benchmarks import bundle, command, fits, linear, matrices, regression, smooth
 
-ROWS = {name: row for family in (fits, smooth, linear, command, bundle) for name, row in family.ROWS.items()}
+FAMILIES = fits, smooth, linear, regression, matrices, command, bundle
+ROWS = {name: row for family in FAMILIES for name, row in family.ROWS.items()}

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import least_squares
 
 import plainopt as po
-from benchmarks.harness import DEFAULT, EXAMPLES, Contender, Row
+from benchmarks.harness import DEFAULT, EXAMPLES, Contender, Row, end_to_end
 
 REFERENCE = os.environ.get("PLAINOPT_REFERENCE")
 MODEL = (EXAMPLES / "smooth" / "bundle_adjustment.opt").read_text(encoding="utf-8")
@@ -62,7 +62,7 @@ def cookbook(data, tolerance):
 
 def first_iterations(data, count):
     """The default run, cut short. With no count it goes on to the end."""
-    return np.concatenate([x.ravel() for x in po.parse(MODEL).solve(data, max_iterations=count).variables.values()])
+    return end_to_end(po.parse(MODEL).solve(data, max_iterations=count).variables.values())
 
 
 LADYBUG = Row(

@@ -2,7 +2,7 @@
 
 A time runs from model text and arrays in memory to the answer, without imports. Each contender has its own process.
 It runs at the loosest tolerance that brings the objective, recomputed here, within the row's accuracy of the best.
-Its time is the least of at least three, after a warm-up.
+Its time is the least of at least three, after a warm-up. One that takes many seconds has a single run instead.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from multiprocessing import get_all_start_methods, get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ import plainopt as po
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LADDER = tuple(float(f"{digit}e-{power}") for power in range(1, 13) for digit in (3, 1))[1:]
 DEFAULT = (None,)  # The ladder of a contender that runs as it comes.
+SOLVED = ("optimal", "locally_optimal", "feasible")
 LEAST_RUNS, LEAST_SECONDS = 3, 0.5  # Short runs are noisy, so they are repeated more often.
 HEADER = """\
 | row | contender | tolerance | error | accurate | ms | our speed-up | peak MB | goal | met |
@@ -39,6 +40,7 @@ class Contender:
     goal: float | None = None  # How many times faster than this peer we aim to be.
     ladder: Sequence[float | None] = LADDER
     accuracy: float | None = None  # In place of the row's.
+    single: bool = False  # One run, at the first tolerance, gives its objective, its time and its memory.
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Row:
     accuracy: float = 1e-6  # Relative, but absolute where the best is 0.
     best: float | None = None  # Where it is not known, the least that any contender reaches.
     megabytes: float | None = None  # The goal for our peak memory.
+    seconds: float | None = None  # The goal for our time.
     once: bool = False  # Too slow for a warm-up and repeats.
 
 
@@ -62,20 +65,72 @@ class Mark(NamedTuple):
     megabytes: float | None = None
 
 
-def solved(model, data, tolerance=None):
+def down_to(tolerance):
+    """The ladder of a method that converges too slowly to be asked for every digit."""
+    return LADDER[: LADDER.index(tolerance) + 1]
+
+
+def scaled(scale, *sizes, least=8):
+    return [max(least, round(size * scale)) for size in sizes]
+
+
+def solved(model, data, tolerance=None, statuses=SOLVED):
     result = model.solve(data, tolerance=tolerance)
-    if result.status not in ("optimal", "locally_optimal", "feasible"):
+    if result.status not in statuses:
         raise RuntimeError(f"plainopt ended with the status {result.status}")
     return result
 
 
-def solve_text(text, data, tolerance):
+def solve_text(text, data, tolerance, statuses=SOLVED):
     """The variables, end to end in one vector."""
-    return np.concatenate([np.ravel(x) for x in solved(po.parse(text), data, tolerance).variables.values()])
+    return end_to_end(solved(po.parse(text), data, tolerance, statuses).variables.values())
+
+
+def end_to_end(arrays):
+    return np.concatenate([np.ravel(x) for x in arrays])
 
 
 def ours(text, **settings):
     return Contender("plainopt", partial(solve_text, text), **settings)
+
+
+def at_scale(make, objective, text, tolerance=None, **settings):
+    """A row with no peer: one run, which must end `optimal` within a minute and a gigabyte."""
+    alone = Contender("plainopt", partial(solve_text, text, statuses=["optimal"]), ladder=(tolerance,), single=True)
+    return Row(make, objective, alone, [], megabytes=1000, seconds=60, **settings)
+
+
+def by_cvxpy(formulate, goal=100):
+    """`formulate` takes the module and the data's entries, and gives the variables, a cost and any constraints."""
+    return Contender("CVXPY", partial(_solve_cvxpy, formulate), goal, DEFAULT, single=True)
+
+
+def _solve_cvxpy(formulate, data, tolerance):
+    import cvxpy as cp
+
+    variables, cost, *constraints = formulate(cp, **data)
+    problem = cp.Problem(cp.Minimize(cost), constraints)
+    try:
+        problem.solve()
+    except cp.SolverError as error:
+        raise RuntimeError(error) from error
+    if problem.status not in cp.settings.SOLUTION_PRESENT:
+        raise RuntimeError(f"CVXPY ended with the status {problem.status}")
+    return end_to_end(x.value for x in variables)
+
+
+def on_one_thread(run, data, tolerance):
+    """NumPy and SciPy each have a pool of BLAS threads, and alternating between them is slow on few cores."""
+    with _pools(len(sys.modules)).limit(limits=1):
+        return run(data, tolerance)
+
+
+@cache
+def _pools(modules):
+    """The search is slow, so it is made again only after an import, which may have brought another pool."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def tolerances(tolerance):
@@ -98,29 +153,46 @@ def least_objective(row, contender, data):
     return attempt(row, contender, data, contender.ladder[-1])[0]
 
 
+def judged(row, contender, tolerance, value, seconds, megabytes=None):
+    error = (value - row.best) / (abs(row.best) or 1) if value < math.inf else math.inf
+    return Mark(contender, tolerance, error, error <= (contender.accuracy or row.accuracy), seconds, megabytes)
+
+
 def timed(row, contender, data):
     for tolerance in contender.ladder:  # The climb is also the warm-up.
-        value, seconds = attempt(row, contender, data, tolerance)
-        error = (value - row.best) / (abs(row.best) or 1)
-        if accurate := error <= (contender.accuracy or row.accuracy):
+        mark = judged(row, contender, tolerance, *attempt(row, contender, data, tolerance))
+        if mark.accurate:
             break
-    times = [seconds] if row.once else []
+    times = [mark.seconds] if row.once else []
     while not row.once and (len(times) < LEAST_RUNS or sum(times) < LEAST_SECONDS):
         times.append(attempt(row, contender, data, tolerance)[1])
-    return Mark(contender, tolerance, error, accurate, min(times))
+    return mark._replace(seconds=min(times))
+
+
+def single_run(row, contender, data):
+    """The objective, the seconds and the megabytes. The warm-up is on the smallest data, for the imports."""
+    tolerance = contender.ladder[0]
+    attempt(row, contender, row.make(np.random.default_rng(0), 0), tolerance)
+    growth = _watch_memory()
+    return *attempt(row, contender, data, tolerance), growth()
 
 
 def peak_megabytes(row, contender, data):
-    """Beyond the data: the most that is resident, HiGHS's memory included. Linux alone can reset that mark."""
-    run = partial(attempt, replace(row, objective=lambda *_: 0), contender, tolerance=contender.ladder[0])
+    run = partial(attempt, replace(row, objective=lambda *_: 0), contender, data, contender.ladder[0])
+    run()  # So that imports do not count.
+    growth = _watch_memory()
+    run()
+    return growth()
+
+
+def _watch_memory():
+    """A gauge of the most that is resident beyond what is now, HiGHS's included. Linux alone can reset that mark."""
     if sys.platform != "linux":
-        return math.nan
-    run(data=data)  # So that imports do not count.
+        return lambda: math.nan
     getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # What is free already would otherwise be used unseen.
     before = _resident("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
-    run(data=data)
-    return _resident("VmHWM") - before
+    return lambda: _resident("VmHWM") - before
 
 
 def _resident(field):
@@ -132,8 +204,15 @@ def with_data(task, row, contender, seed, scale):
     return task(row, contender, row.make(np.random.default_rng(seed), scale))
 
 
-def race(row, seed, scale):
-    """Our mark at the loosest tolerance, ours at the default where that differs, then the peers'."""
+def rivals(row):
+    """Ours at the default tolerance where that differs, then the peers."""
+    if row.ours.ladder == DEFAULT or row.ours.single:
+        return row.peers
+    return [replace(row.ours, name="plainopt, by default", ladder=DEFAULT), *row.peers]
+
+
+def race(row, seed, scale, without=()):
+    """Our mark at the loosest tolerance, then those of the rivals whose names are not in `without`."""
     context = get_context("forkserver" if "forkserver" in get_all_start_methods() else "spawn")
     context.set_forkserver_preload(["benchmarks"])  # Otherwise every process spends seconds on the same imports.
 
@@ -141,11 +220,18 @@ def race(row, seed, scale):
         with ProcessPoolExecutor(1, context) as process:
             return process.submit(with_data, task, row, contender, seed, scale).result()
 
+    def mark(each):
+        return judged(row, each, each.ladder[0], *runs[each.name]) if each.single else apart(timed, each)
+
+    entrants = [row.ours, *(each for each in row.peers if each.name not in without)]
+    runs = {each.name: apart(single_run, each) for each in entrants if each.single}
     if row.best is None:
-        row = replace(row, best=min(apart(least_objective, each) for each in (row.ours, *row.peers)))
-    default = [replace(row.ours, name="plainopt, by default", ladder=DEFAULT)] if row.ours.ladder != DEFAULT else []
-    first, *others = (apart(timed, each) for each in (row.ours, *default, *row.peers))
-    return [first._replace(megabytes=apart(peak_megabytes, replace(row.ours, ladder=(first.tolerance,)))), *others]
+        values = (runs[each.name][0] if each.single else apart(least_objective, each) for each in entrants)
+        row = replace(row, best=min(values))
+    first, *others = mark(row.ours), *(mark(each) for each in rivals(row) if each.name not in without)
+    if not row.ours.single:
+        first = first._replace(megabytes=apart(peak_megabytes, replace(row.ours, ladder=(first.tolerance,))))
+    return [first, *others]
 
 
 def table_lines(name, row, marks):
@@ -154,8 +240,10 @@ def table_lines(name, row, marks):
         ratio, goal, met = mark.seconds / first.seconds, "", False
         if mark.contender.goal:
             goal, met = f"{mark.contender.goal:g}×", ratio >= mark.contender.goal
-        elif mark is first and row.megabytes:
-            goal, met = f"under {row.megabytes:g} MB", mark.megabytes < row.megabytes
+        elif mark is first:
+            limits = (row.seconds, "s", mark.seconds), (row.megabytes, "MB", mark.megabytes)
+            goal = " and ".join(f"under {most:g} {unit}" for most, unit, _ in limits if most)
+            met = all(used < most for most, _, used in limits if most)
         cells = [
             name,
             mark.contender.name,

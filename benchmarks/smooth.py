@@ -1,13 +1,13 @@
 """Least squares in many unknowns."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import least_squares, minimize
 from scipy.spatial import KDTree
 
-from benchmarks.harness import Contender, Row, ours, tolerances
+from benchmarks.harness import Contender, Row, on_one_thread, ours, tolerances
 
 SENSORS = """
 param a[m]; param b[m]; param distance[m]; param anchors[k, 2]; param guess[n, 2]
@@ -39,19 +39,6 @@ def trust_region(residual, data, tolerance, *, jac="2-point", pattern=None):
 def lbfgs(value_and_gradient, data, tolerance):
     options = {"ftol": tolerance, "gtol": 0, "maxiter": 10**5, "maxfun": 10**5}
     return minimize(value_and_gradient, data["guess"], (data,), "L-BFGS-B", jac=True, options=options).x
-
-
-def on_one_thread(run, data, tolerance):
-    """NumPy and SciPy each have a pool of BLAS threads, and alternating between them is slow on few cores."""
-    with _pools().limit(limits=1):
-        return run(data, tolerance)
-
-
-@cache
-def _pools():
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def make_sensors(rng, scale):
