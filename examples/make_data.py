@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import xlsxwriter
+from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 DATA = Path(__file__).parent / "data"
@@ -18,6 +20,16 @@ NETWORK = {
     "c": np.array([0.3, -0.2]),
     "v": np.array([1.5, -1]),
 }
+GROUPS = np.repeat(np.arange(10), [3, 5] * 5)
+GROUPED = np.bincount([8, 9, 10, 24, 25, 26], [1, -2, 1.5, -1, 0.5, 2], 40)
+STEPS = np.repeat([0, 2, 0, -1, 0], [8, 7, 10, 6, 9])
+PRECISION = np.eye(5) - 0.4 * (np.eye(5, k=1) + np.eye(5, k=-1))
+LEFT, RIGHT = np.random.default_rng(1).choice([-2, -1, 1, 2], (2, 40, 2))
+RANK_TWO = LEFT @ RIGHT.T
+PICTURE = np.full((24, 24), 0.2)
+PICTURE[3:11, 4:14] = 0.8
+PICTURE[np.hypot(*(np.indices((24, 24)) - 16)) < 5] = 0.6
+BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
 
 
 def numbers(name, values):
@@ -36,6 +48,14 @@ def workbook(name, **sheets):
             sheet = book.add_worksheet(title)
             for k, row in enumerate(rows):
                 sheet.write_row(k, 0, row)
+
+
+def picture(name, values):
+    Image.fromarray((255 * values.clip(0, 1)).round().astype(np.uint8)).save(DATA / f"{name}.png")
+
+
+def written(name):
+    return np.loadtxt(DATA / f"{name}.csv", delimiter=",")
 
 
 def regression(rng):
@@ -57,6 +77,51 @@ def matrices(rng):
     probes = rng.normal(size=(32, 4)) + 1j * rng.normal(size=(32, 4))
     np.save(DATA / "A_complex.npy", probes)
     numbers("magnitudes", np.abs(probes @ SIGNAL))
+
+
+def responses(rng):
+    """More things to predict from A."""
+    A = written("A")
+    numbers("classes_separable", np.sign(A @ WEIGHTS + 0.5))
+    scores = np.c_[A @ WEIGHTS, 2 * A[:, 1], np.ones(80)]
+    numbers("classes_three", rng.gumbel(scores).argmax(axis=1))
+    numbers("counts", rng.poisson(np.exp(1 + A @ WEIGHTS / 4)))
+
+
+def signals(rng):
+    """Noisy measurements by A_wide, and a tight frame: the means of neighbours, then half their differences."""
+    wide = written("A_wide")
+    numbers("groups", GROUPS)
+    numbers("b_groups", rng.normal(wide @ GROUPED, 0.05).round(3))
+    numbers("b_steps", rng.normal(wide @ STEPS, 0.05).round(3))
+    same, following = np.eye(40), np.roll(np.eye(40), 1, axis=1)
+    numbers("frame", np.r_[same + following, same - following] / 2)
+
+
+def structured_matrices(rng):
+    numbers("Y", np.linalg.solve(np.linalg.cholesky(PRECISION).T, rng.normal(size=(5, 100))).T.round(2))
+    spikes = rng.permutation(np.r_[rng.choice([-10, 10], 80), np.zeros(1520)]).reshape(40, 40)
+    numbers("M_spikes", RANK_TWO + spikes)
+    row, column = np.nonzero(rng.random((20, 20)) < 0.6)
+    table("entries", ["row", "column", "value"], zip(row, column, RANK_TWO[row, column]))
+
+
+def common_lines(rng):
+    """Six views of a molecule. The planes of any two meet in a line, which each sees in its own coordinates."""
+    R = Rotation.from_quat(rng.normal(size=(6, 4))).as_matrix()
+    S, w = np.zeros((6, 2, 6, 2)), np.triu(rng.integers(1, 4, (6, 6)), 1)
+    for i, j in zip(*np.nonzero(w + w.T)):
+        line = np.cross(R[i, :, 2], R[j, :, 2])
+        S[i, :, j] = np.outer(line @ R[i, :, :2], line @ R[j, :, :2]) / (line @ line)
+    numbers("lines", S.reshape(12, 12))
+    numbers("line_weights", np.kron(w + w.T, np.ones((2, 2))))
+
+
+def pictures(rng):
+    picture("noisy", rng.normal(PICTURE, 0.06))
+    picture("blurred", rng.normal(ndimage.convolve(PICTURE, BLUR, mode="reflect"), 0.005))
+    picture("speckled", np.where(rng.random(PICTURE.shape) < 0.05, rng.integers(0, 2, PICTURE.shape), PICTURE))
+    picture("holes", PICTURE * (rng.random(PICTURE.shape) < 0.6))
 
 
 def samples(rng):
@@ -126,3 +191,5 @@ if __name__ == "__main__":
     DATA.mkdir(exist_ok=True)
     for write in (regression, matrices, samples, graph, decisions, scene, planning):
         write(np.random.default_rng(0))
+    for write in (responses, signals, structured_matrices, common_lines, pictures):
+        write(np.random.default_rng(2))  # Another seed, or their noise would repeat the entries of A.
