@@ -37,6 +37,7 @@ subject to real(diag(A @ X @ A')) == b^2
 """
 ACCURACY = 1e-4
 SHORT = down_to(1e-6)
+COUNTS = (100, 200, 400, 600, 800, 1000, 1200, 1400, 1600, 1800, 2000, 2500, 3000, 4000, 6000)
 
 
 def make_graph(rng, scale):
@@ -84,7 +85,7 @@ def make_spikes(rng, scale):
 
 def make_video(rng, scale):
     """A frame is a column: a still scene under light that swells and shifts, with three discs passing and noise."""
-    height, width, count = scaled(scale, 120, 160, 100)
+    height, width, count = scaled(scale, 120, 160, 100, least=4)
     scene, (y, x), t = picture(rng, height, width), grid(height, width), np.linspace(0, 1, count)[:, None, None]
     frames = scene * (0.8 + 0.15 * np.sin(2 * np.pi * t) + 0.2 * (t - 0.5) * (x - 0.5))
     for (first, last), shade in zip(rng.uniform(0.1, 0.9, (3, 2)), (0, 0.5, 1)):
@@ -144,11 +145,15 @@ def picture_objective(data, answer):
     return np.sum((seen - data["B"]) ** 2) + data["mu"] * variation
 
 
-def chambolle(data, tolerance):
-    """Its total variation is ours, but it halves the squares."""
+def chambolle(data, count):
+    """Its total variation is ours, but it halves the squares. Single precision is faster, and enough.
+
+    It is given a count of iterations: its own test, on the change in a cost that does not fall steadily, stops it
+    by accident and short of the accuracy.
+    """
     from skimage.restoration import denoise_tv_chambolle
 
-    return denoise_tv_chambolle(data["B"], data["mu"] / 2, tolerance, max_num_iter=10**5)
+    return denoise_tv_chambolle(data["B"].astype(np.float32), data["mu"] / 2, eps=0, max_num_iter=count)
 
 
 def cvxpy_rof(cp, B, mu):
@@ -202,7 +207,7 @@ ROWS = {
         make_noisy,
         picture_objective,
         ROF,
-        Contender("scikit-image", chambolle, 4, down_to(1e-8)),  # Its tolerance is on the gain of one iteration.
+        Contender("scikit-image", chambolle, 4, COUNTS),
         by_cvxpy(cvxpy_rof),
     ),
     "phaselift": race_row(make_magnitudes, lift_error, PHASELIFT, by_cvxpy(cvxpy_lift, goal=10), best=0),
