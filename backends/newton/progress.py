@@ -15,6 +15,7 @@ from plainopt.dsl.model.problem import Reason
 FAST = 0.1  # While each step promises less than this share of the last, more digits are worth another.
 PATIENCE = 300  # Steps that a cheap problem may crawl on for, once it is within the tolerance.
 VANISHED = 1e-24  # A cost that has shrunk by this much may be on its way to a minimum at exactly 0.
+BOTTOMLESS = -1e300  # A cost that falls without end along a curve, which no ray shows, ends up below this.
 WINDOW = 8  # If this many steps lead outwards, about as far as the ones before, see whether the cost ever rises again.
 
 
@@ -87,6 +88,8 @@ class Progress:
             self.best = new
         if self.recording or self.watch:
             self._record(new, float(np.linalg.norm(new.x - old.x)) if step is None else step)
+        if new.cost < BOTTOMLESS:
+            raise Stop(new, NO_MINIMUM)
         if self.iterations % WINDOW == 0 and not self.function.may_recede:
             self._look_outwards(old.x, new)
         return self._snapped(new) if self._first and new.size <= VANISHED * self._first.size else new

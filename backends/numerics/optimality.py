@@ -9,12 +9,12 @@ import numpy as np
 
 from plainopt.backends.numerics.functions import Point
 from plainopt.backends.numerics.job import Job
-from plainopt.backends.numerics.quadratics import EPSILON, FLAT, TINY, Newton, Quadratic
+from plainopt.backends.numerics.quadratics import EPSILON, FLAT, TINY, Dense, Newton, Quadratic
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
 ROUNDING = 16 * EPSILON  # Of a cost, against the sizes of its terms.
-MOST_PROBES, STRIDES = 6, 12
+MOST_PROBES, STRIDES, MOST_CORRECTIONS = 6, 12, 4
 RUNGS = 10 ** np.linspace(0.5, 15, 30)
 REACH = 1e-6  # The share of the cost that doubling an unknown must gain, if it is to count.
 NO_MINIMUM = Reason(
@@ -117,7 +117,8 @@ def _doubtful_walks(point: Point, bounds: Bounds, job: Job) -> list[Iterator[Arr
     at_zero = structure.bounded_below and not structure.constrained and point.cost <= rounding(point)
     if at_zero or (free is not None and not free.any()):
         return []
-    flat = within(point.function.curvature(point), free).flat_directions()
+    curvature = within(point.function.curvature(point), free)
+    flat = curvature.flat_directions()
     kinks = any(node.op.kink for _, node in structure.atoms)
     if not (flat or kinks) and optimality(point, bounds) <= job.options.tolerance:
         return []
@@ -129,7 +130,10 @@ def _doubtful_walks(point: Point, bounds: Bounds, job: Job) -> list[Iterator[Arr
     ways = [way for line in lines for way in (line, -line)]
     if (inwards := 1.0 * (x <= bounds.lower) - (x >= bounds.upper)).any():  # A product needs all its factors to move.
         ways += [np.where(inwards, inwards * np.abs(mixture), mixture) for mixture in mixtures]
-    return [_strides(x, way) for way in ways] + ([] if structure.constrained else _off_the_plateau(point))
+    walks = [_strides(x, way) for way in ways] + ([] if structure.constrained else _off_the_plateau(point))
+    if isinstance(curvature, Dense) and 0 < len(flat) < len(curvature.gradient):
+        walks += [_along_the_floor(point, bounds, curvature, _strides(x, way)) for way in ways]
+    return walks
 
 
 def _strides(x: Array, way: Array) -> Iterator[Array]:
@@ -137,6 +141,28 @@ def _strides(x: Array, way: Array) -> Iterator[Array]:
     longest = 10 / np.abs(way / np.maximum(np.abs(x), 1)).max()
     for length in shortest * (longest / shortest) ** np.linspace(0, 1, STRIDES):
         yield x + length * way
+
+
+def _along_the_floor(point: Point, bounds: Bounds, curvature: Dense, walk: Iterator[Array]) -> Iterator[Array]:
+    """The walk, with each point brought down by Newton steps in the stiff directions, so that it follows a curve."""
+    function, free = point.function, bounds.free(point)
+    scale, eigenvalues, vectors, _ = curvature.spectrum()
+    stiff = eigenvalues > FLAT
+    root = vectors[:, stiff] / scale[:, None] / np.sqrt(eigenvalues[stiff])
+    for x in map(bounds.clip, walk):
+        rise = side = function.cost(x) - point.cost
+        for _ in range(MOST_CORRECTIONS):
+            if not (abs(rise) > ROUNDING * point.size and (there := function.at(x)).is_finite):
+                break
+            slopes = (there.gradient if free is None else there.gradient[free]) @ root
+            trial = bounds.clip(x - spread(root @ slopes, free))
+            if not (left := function.cost(trial) - point.cost) < rise:
+                break
+            x, rise, before = trial, left, rise
+            if before - rise < 0.1 * abs(before):
+                break
+        if not 0 <= rise < FLAT * side:  # So little may be what the steps have left, and must not end the walk.
+            yield x
 
 
 def _faint(point: Point) -> tuple[Array, Array]:
