@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from plainopt.backends.newton import lines
+from plainopt.backends.newton.asymptotes import LEVELS_OFF, on_asymptote
 from plainopt.backends.newton.damped import INITIAL_DAMPING, levenberg_marquardt
 from plainopt.backends.newton.lagrangian import STRONG_PENALTY, WEAK_PENALTY, Lagrangian
 from plainopt.backends.newton.linear import refined
@@ -123,6 +124,9 @@ class _Run:
                 candidate.warnings.append(
                     Reason(OBJECTIVE, f"is rank-deficient by {freedom}: it has many minimisers{shortest}")
                 )
+        if on_asymptote(self.job, point, start, self.progress.bounds):
+            candidate.status = Status.FEASIBLE
+            candidate.warnings.append(LEVELS_OFF)
         return point
 
     def minimise(self, function: Function, start: Array) -> Point:
@@ -154,4 +158,4 @@ class _Run:
         mu = 0.0 if self.linear else self.damping
         if first and mu == INITIAL_DAMPING and options.method is None and not progress.recording:
             start, mu = warmed_up(self.job, function, start, progress) or (start, mu)
-        return levenberg_marquardt(function, start, progress, mu)
+        return levenberg_marquardt(function, start, progress, mu, wary=self.damping == WARY_DAMPING)

@@ -14,10 +14,12 @@ from plainopt.backends.newton.progress import Progress
 from plainopt.backends.numerics.fits import FitFunction
 from plainopt.backends.numerics.functions import Function, Point
 from plainopt.backends.numerics.optimality import ROUNDING, Bounds, newton_step, spread
+from plainopt.backends.numerics.quadratics import TINY
 from plainopt.dsl.core.matrix import Array
 
 INITIAL_DAMPING = 1e-3
 LEAST_DAMPING = 1e-30
+FAINT = 1e-3  # An unknown has almost no effect if doubling it changes the cost by less than this share.
 WELL_POSED = 1e-9  # Under more damping than this, it is not rounding that spoils a step.
 FASTEST_SHRINK = 0.1  # One good step cuts the damping to no less than this share.
 FIRST_GROWTH = 2.0  # Doubled after each rejection in a row.
@@ -33,13 +35,18 @@ FORGETTING = 0.5  # Of D at each step, or a start on a steep slope would hold an
 COLLAPSE, MOST_DOUBTS = 1e-3, 10
 
 
-def levenberg_marquardt(function: Function, start: Array, progress: Progress, mu: float = INITIAL_DAMPING) -> Point:
+def levenberg_marquardt(
+    function: Function, start: Array, progress: Progress, mu: float = INITIAL_DAMPING, *, wary: bool = False
+) -> Point:
+    """If `wary`, an unknown that has almost no effect is damped by its size, and so cannot leap far away."""
     bounds, fit = progress.bounds, function if isinstance(function, FitFunction) else None
     here = progress.begin(function.at(start) if mu else function.sharpen(function.at(start)))
     scale, nu, doubts = _scale(here), FIRST_GROWTH, MOST_DOUBTS if fit else 0
     while here.is_finite:
         if progress.has_arrived(here) and function.sharpen(here) is here and progress.is_done(here):
             break
+        if wary:
+            scale = np.maximum(scale, FAINT * here.size / np.where(here.x == 0, np.inf, here.x * here.x + TINY))
         damping = mu * scale
         trial = bounded_step(here, bounds, damping)
         promised = -math.inf if trial is None else here.model.gain(trial - here.x)

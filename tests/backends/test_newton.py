@@ -373,3 +373,53 @@ def test_a_fractional_power_is_fitted_through_a_time_of_zero(power, method):
     text = f"param t; param y; var a, k, n start 1; minimize sum_squares(a * exp(-{power}) - y)"
     result = solved(text, {"t": t, "y": 2 * np.exp(-((0.7 * t) ** 0.6))}, method=method)
     assert (result.status, [result[name] for name in "akn"]) == ("locally_optimal", pytest.approx([2, 0.7, 0.6]))
+
+
+@pytest.mark.parametrize(
+    ("text", "objective"),
+    [
+        ("minimize (y - x^2) * (y - 2x^2) + x^6", -1 / 432),
+        ("minimize (x + y - (x - y)^2) * (x + y - 2(x - y)^2) + (x - y)^6 + 5", 5 - 1 / 432),
+        ("var z start 0; minimize (y - x * z) * (y - 2x * z) + x^6 + z^6", -1 / 1728),
+        ("minimize (sinh(y) - x^2)^2 - x^10 + x^12", -(5**5) / 6**6),
+        ("minimize (y - x^2) * (y - 2x^2); s.t. 0 <= y <= 1", -1 / 8),
+        ("var z start 0; minimize (y - x^2) * (z - 2x^2) + x^6; s.t. y == z", -1 / 432),
+        ("minimize (y - x^2)^2 + x^6 + 1", 1),
+    ],
+)
+def test_a_way_down_that_only_a_curve_follows_is_taken(text, objective):
+    result = solved("var x, y start 0; " + text)
+    assert (result.status, result.objective) == ("locally_optimal", pytest.approx(objective))
+
+
+def test_a_curve_that_falls_without_end_is_no_optimum():
+    result = solved("var x, y start 0; minimize (y - x^2) * (y - 2x^2)")
+    assert result.status == "failed"
+    assert "unbounded" in result.warnings[0]
+
+
+def peak(centre, width, baseline="param c = 0"):
+    t = np.linspace(0, 5, 50)
+    text = f"""param t; param y; var a start 1; var m start {centre}; var s start {width}; {baseline}
+    minimize sum_squares(a * exp(-(t - m)^2 / (2s^2)) + c - y)"""
+    return solved(text, {"t": t, "y": 3 * np.exp(-2 * (t - 2.5) ** 2)})
+
+
+@pytest.mark.parametrize("start", [(12, 0.5), (20, 1), (12, 1, "var c start 0")])
+def test_a_peak_that_widens_to_a_constant_is_no_optimum(start):
+    result = peak(*start)
+    assert result.status == "feasible"
+    assert "asymptote" in result.warnings[0]
+
+
+@pytest.mark.parametrize("start", [(10, 0.5), (12, 1), (20, 2)])
+def test_a_peak_is_found_from_far_away(start):
+    result = peak(*start)
+    assert (result.status, [result["a"], result["m"]]) == ("locally_optimal", pytest.approx([3, 2.5]))
+
+
+def test_a_spare_unknown_that_grows_large_is_on_no_asymptote():
+    data = decay(40)
+    text = "param t; param y; var a, b, k start 1; minimize sum_squares(a * b * exp(-k * t) - 1e9y)"
+    result = solved(text, data)
+    assert (result.status, result["k"]) == ("locally_optimal", pytest.approx(solved(DECAY, data)["k"]))
