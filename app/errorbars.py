@@ -27,7 +27,12 @@ class ErrorBars:
 
     @cached_property
     def of_likelihood(self) -> bool:
-        return not self.uncertainty.is_fit
+        return not self.uncertainty.is_fit and self._misfit is None
+
+    @cached_property
+    def _misfit(self) -> float | None:
+        with np.errstate(all="ignore"):
+            return self.uncertainty.misfit
 
     @cached_property
     def stderr(self) -> dict[str, Entries]:
@@ -71,6 +76,11 @@ class ErrorBars:
 
     @cached_property
     def warnings(self) -> list[str]:
+        if self._misfit is not None:
+            return [
+                f"There are no standard errors: the rows scatter {self._misfit:.2g} times as much as they would if the"
+                ' objective were their log-likelihood. If it is, say so with `option errors = "likelihood"`.'
+            ]
         with np.errstate(all="ignore"):
             held, free = map(self._listed, self.uncertainty.flaws())
         found = [

@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
+from plainopt.backends.driver.likelihoods import Likelihood, number_in
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Spectrum
 from plainopt.dsl.calculus.layout import Jacobians
-from plainopt.dsl.core.arithmetic import DIVIDE, MULTIPLY, ONE, Add, Bilinear, Where, add, summands
-from plainopt.dsl.core.linear import Broadcast, Gather, Linear, Reshape, Sum, broadcast, flatten
+from plainopt.dsl.core.arithmetic import ONE, add, summands
+from plainopt.dsl.core.linear import broadcast, flatten
 from plainopt.dsl.core.matrix import Array, Matrix
-from plainopt.dsl.core.tree import Node, Rewriter, literal, varies, walk
+from plainopt.dsl.core.tree import Node, Rewriter, varies, walk
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.coordinates import spelt_out
@@ -26,7 +26,6 @@ from plainopt.dsl.structure.spellings import scaled, simplified
 MOST_UNKNOWNS = 2000
 MOST_SLOPES = 10**7  # Entries of a shown value's Jacobian.
 UNDETERMINED = 1e-6  # A quantity with more than this share in the null space is not determined by the data.
-LOGARITHMS = {"log", "log1p", "lgamma", "softplus", "logsumexp", "logdet"}
 
 
 class Summary(NamedTuple):
@@ -38,64 +37,14 @@ class Summary(NamedTuple):
 
 
 def observations(structure: Structure, errors: str) -> int:
-    """How many data the model is fitted to, or 0. A sum of logarithms over data is taken for a likelihood."""
+    """How many data the model is fitted to, or 0."""
     if structure.constrained or structure.kinks or structure.integers:
         return 0
     if structure.is_fit:  # Squares beside a robust loss have no common scale of noise.
         alike = len({node.op.name == "square" for _, node in structure.terms}) == 1
         return sum(node.size for _, node in structure.terms) * alike
-    # The normal form sums data out of `y * log(mu)`, and cancels `log(exp(z))`.
-    written = structure.problem.objective
-    n, inner = structure.form.layout.size, [*walk([structure.form.objective, written], enter=varies)]
-    rows = max((node.shape[0] for node in inner if node.shape and (node.degree or node.ndim == 1)), default=0)
-    unweighted = all(
-        _number_in(weight) in (1, 0.5) for weight, node in structure.terms if node.size > n and node.degree > 1
-    )
-    logarithms = any(_is_logarithm(node, rows) for node in (written, *(term.node for term in structure.terms)))
-    rescaled = _is_mean(written, rows) or _has_whole_squares(structure.form.objective, rows)
-    recognised = rows > n and unweighted and logarithms and not rescaled
-    return max(rows, 1) if recognised or errors == "likelihood" else 0
-
-
-def _number_in(weight: Node) -> float:
-    """The factor of a weight that is written as a number, and so is no property of the data."""
-    if weight.op in (MULTIPLY, DIVIDE):
-        a, b = map(_number_in, weight.children)
-        return a * b if weight.op is MULTIPLY else a / b if b else math.inf
-    if isinstance(weight.op, (Broadcast, Gather, Reshape)):
-        return _number_in(weight.children[0])
-    return 1.0 if (number := literal(weight)) is None else abs(number)
-
-
-def _is_mean(objective: Node, rows: int) -> bool:
-    """Whether a sum is divided by the number of rows, which the weights do not show where its terms are scalars."""
-    factor, core = scaled(objective)
-    if math.isclose(_number_in(factor) * rows, 1) and core.degree:
-        return True
-    opened = core.degree and isinstance(core.op, (Add, Sum))
-    return bool(opened) and any(_is_mean(child, rows) for child in core.children)
-
-
-def _has_whole_squares(node: Node, rows: int, number: float = 1.0) -> bool:
-    """Whether squares over the rows lack the ½ of a normal density, as in −2 log L with the 2 multiplied out."""
-    if not node.degree:
-        return False
-    if node.op.name == "square":
-        return node.shape[:1] == (rows,) and not math.isclose(number, 0.5)
-    if node.op is MULTIPLY:
-        return any(_has_whole_squares(a, rows, number * _number_in(b)) for a, b in permutations(node.children))
-    if node.op is DIVIDE:
-        return _has_whole_squares(node.children[0], rows, number / (_number_in(node.children[1]) or 1))
-    return isinstance(node.op, (Add, Sum)) and any(_has_whole_squares(child, rows, number) for child in node.children)
-
-
-def _is_logarithm(node: Node, rows: int) -> bool:
-    """Whether a term is one, up to a factor. One inside a residual is not, nor is that of a sum over the rows."""
-    if node.op.name not in LOGARITHMS:
-        opened = node.degree and isinstance(node.op, (Add, Bilinear, Linear, Where))
-        return bool(opened) and any(_is_logarithm(child, rows) for child in node.children)
-    inner = walk([node], enter=varies)
-    return bool(node.degree) and (bool(node.shape) or not any(n.degree > 1 and n.shape[:1] == (rows,) for n in inner))
+    likelihood = structure.built(Likelihood)
+    return max(likelihood.rows, 1) if likelihood.is_plausible or errors == "likelihood" else 0
 
 
 def _masks(structure: Structure) -> list[tuple[Node, int]]:
@@ -105,7 +54,7 @@ def _masks(structure: Structure) -> list[tuple[Node, int]]:
 
 
 def _is_halved(structure: Structure) -> bool:
-    return all(_number_in(weight) == 0.5 for weight, _ in structure.terms)
+    return all(number_in(weight) == 0.5 for weight, _ in structure.terms)
 
 
 def _observed(structure: Structure) -> tuple[Node, Node] | None:
@@ -153,6 +102,8 @@ class Uncertainty:
         self.halved = self.errors == "absolute" and structure.built(_is_halved)
         observed = structure.built(_observed)
         self.variation = math.nan if observed is None else _variation(*map(values, observed))
+        guessed = not structure.is_fit and self.errors != "likelihood"
+        self.scores = structure.built(Likelihood).scores(values, x) if guessed else None
         self.slopes: dict[str, Matrix] = {}
         if shown:
             rewrite = Rewriter(lambda node: simplified(node, Facts(values)), spelt_out(self.form.coordinates))
@@ -190,10 +141,21 @@ class Uncertainty:
         return self.is_fit and self.errors != "absolute"
 
     @cached_property
+    def misfit(self) -> float | None:
+        """Where the data refute the guess that the objective is a log-likelihood, the multiple of one that it seems."""
+        if self.scores is None or not self._rank:
+            return None
+        scale, eigenvalues, vectors, noise = self._spectrum
+        kept = eigenvalues > noise
+        root = np.zeros((len(self.held), self._rank))
+        root[~self.held] = vectors[:, kept] / scale[:, None] / np.sqrt(eigenvalues[kept])
+        return self.scores.misfit(root)
+
+    @cached_property
     def _variance(self) -> float:
         """The covariance is this times the inverse of the cost's curvature."""
         if not self.is_fit:
-            return 1.0
+            return 1.0 if self.misfit is None else math.nan
         if self.moments:
             # Huber (1981), section 7.6. The model's matrix is about JᵀJ times the mean of the curvature that was used.
             squares, bends, used = self.moments
@@ -256,7 +218,7 @@ class Uncertainty:
 
     def summary(self) -> Summary:
         m, k, dof = self.count, self._rank, self.dof
-        deviance, sigma = 2 * self.written, None
+        deviance, sigma = 2 * self.written if self.misfit is None else math.nan, None
         if self.moments:
             squares, bends, _ = self.moments
             deviance, sigma = math.nan, math.sqrt(squares / self.unit / dof) * m / bends if dof and bends > 0 else None

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 
 import plainopt as po
 
@@ -133,3 +133,57 @@ def test_the_sum_of_a_log_density_is_a_likelihood_and_its_mean_is_not(term):
     )
     variance = whole["mu"] ** (1 if term.startswith("y") else 2) / 50
     assert (whole.stderr["mu"], mean.stderr) == (pytest.approx(variance**0.5), {})
+
+
+NORMAL = """param y; var mu start 0; var s >= 0.01 start 3
+let p = exp(-(y - mu)^2 / (2s^2)) / (s * sqrt(2pi))
+maximize """
+
+
+@pytest.mark.parametrize("count", [40, 5000])
+@pytest.mark.parametrize("density", ["p^2", "p * p", "sqrt(p)", "p^2 + 1e-300", "exp(-(y - mu)^2 / s^2) / s^2"])
+def test_a_power_of_a_density_gets_no_errors(density, count):
+    y = np.random.default_rng(3).normal(1, 2, count)
+    power, plain = (po.parse(NORMAL + f"sum(log({inside}))").solve({"y": y}) for inside in (density, "p"))
+    assert plain.stderr == pytest.approx({"mu": y.std() / count**0.5, "s": y.std() / (2 * count) ** 0.5})
+    assert (power.to_dict()["stderr"], power.statistics["aic"]) == ({"mu": None, "s": None}, None)
+    assert "no standard errors" in power.warnings[0]
+
+
+def poisson(objective, count, unit=1, storage=np.array, **options):
+    """The result, and the inverse Hessian at it."""
+    random = np.random.default_rng(4)
+    A = np.c_[np.ones(count), random.normal(size=(count, 2))]
+    data = {"A": storage(A), "y": unit * random.poisson(np.exp(A @ [1, 0.3, -0.2]))}
+    result = po.parse(f"param A[m, n]; param y; var x[n]; minimize {objective}").solve(data, **options)
+    return result, np.linalg.inv(A.T * np.exp(A @ result["x"]) @ A)
+
+
+@pytest.mark.parametrize(("count", "storage"), [(60, np.array), (5000, np.array), (5000, sparse.csr_array)])
+@pytest.mark.parametrize(
+    "objective",
+    ["sum(exp(A @ x) - y * (A @ x))", "sum(exp(A @ x) - y * log(exp(A @ x)))", "sum(exp(A @ x)) - y @ (A @ x)"],
+)
+def test_a_poisson_regression_needs_no_logarithm(objective, count, storage):
+    result, covariance = poisson(objective, count, storage=storage)
+    assert result.covariance == pytest.approx(covariance, rel=1e-5)
+
+
+def test_overdispersed_counts_get_errors_only_when_they_are_asked_for():
+    objective = "sum(exp(A @ x) - y * (A @ x))"
+    assert np.isnan(poisson(objective, 200, unit=3)[0].stderr["x"]).all()
+    declared, covariance = poisson(objective, 200, unit=3, errors="likelihood")
+    assert declared.covariance == pytest.approx(covariance, rel=1e-5)
+
+
+@pytest.mark.parametrize("how", ["mean", "2sum", "0.5sum"])
+def test_a_multiple_of_a_poisson_likelihood_gets_no_errors(how):
+    result, _ = poisson(f"{how}(exp(A @ x) - y * (A @ x))", 200)
+    assert np.isnan(result.stderr.get("x", np.nan)).all()
+
+
+def test_a_rare_event_among_the_sampled_rows_refutes_nothing():
+    y = np.zeros(20_000)
+    y[np.random.default_rng(0).choice(20_000, 2000, replace=False)[0]] = 1
+    result = po.parse("param y; var x; minimize sum(exp(x) - y * x)").solve({"y": y})
+    assert result.stderr["x"] == pytest.approx(1)
