@@ -97,14 +97,21 @@ def _join(lines: Iterable[list[Token]]) -> Iterator[list[Token]]:
     """Statements: each line, with the later ones that begin by continuing it."""
     statement: list[Token] = []
     finished = False
+    doubtful: list[list[Token]] = []  # Lines that begin with `-`, and would be a constraint if a comparison followed.
     for line in lines:
+        if doubtful and has_comparison(line) and line[0].kind in BINARY_OPERATORS:
+            _refuse_split_constraint(doubtful, line)
         if statement and line and _continues(line, finished):
+            if any(token.kind in ("for", "if") and token.depth == 0 for token in line):
+                doubtful = []
+            elif finished and line[0].kind == "-" and line[1:]:
+                doubtful.append(line)
             statement += line
             finished = finished or has_comparison(line)
         else:
             if statement:
                 yield statement
-            statement = line
+            statement, doubtful = line, []
             finished = bool(line and (_keyword(line) or has_comparison(line)))
     if statement:
         yield statement
@@ -121,6 +128,19 @@ def _continues(line: list[Token], finished: bool) -> bool:
             first.place,
         )
     return first.kind in CONTINUES_LAST_LINE
+
+
+def _refuse_split_constraint(doubtful: list[list[Token]], comparing: list[Token]) -> None:
+    """Only spacing can settle it: `- y` goes on with a sum, and `-z <= 2` after it begins anew."""
+    signs = [line for line in doubtful if not between(line[0], line[1])]
+    if signs or comparing[0].kind != "-" or between(comparing[0], comparing[1]):
+        raise ModelError(
+            "This line begins with `-`, so it may continue the line above,"
+            f" or begin a constraint whose comparison is on line {comparing[0].place.line}.",
+            "For a new constraint, put a name or `;` before the `-`. To continue, move the `-` to the end of the line"
+            " above.",
+            (signs or doubtful)[0][0].place,
+        )
 
 
 def _keyword(tokens: list[Token]) -> str | None:
