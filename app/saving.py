@@ -6,6 +6,7 @@ import csv
 import json
 import math
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plainopt.dsl.files import SUMMARY
 from plainopt.dsl.surface.labels import Labels
 from plainopt.grammar.errors import ModelError
 from plainopt.layouts import Entries, Record, record_entry
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".json", ".csv", ".xlsx", ".npz", ".npy")
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+FRAGILE = re.compile(r"[\s#`]")
 Rows = Iterable[Iterable[Any]]
 
 
@@ -89,8 +92,9 @@ def save(result: Result, target: str | os.PathLike[str], name: str | None) -> No
                 bare, quoted = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
                 for row in _one(name, values[name]) if name else _all(values):
                     cells = list(map(_guarded, row))
-                    like_a_comment = cells and isinstance(cells[0], str) and cells[0].lstrip().startswith(("#", "`"))
-                    (quoted if like_a_comment else bare).writerow(cells)
+                    # Unquoted, text would lose its leading spaces or be taken for a comment.
+                    fragile = any(isinstance(cell, str) and FRAGILE.match(cell) for cell in cells)
+                    (quoted if fragile else bare).writerow(cells)
         else:
             _write_workbook(
                 draft,
@@ -157,7 +161,8 @@ def _one(name: str, entries: Entries) -> Rows:
 
 
 def _all(values: Mapping[str, Entries]) -> Rows:
-    width = max(map(_width, values.values()))
+    # Under a bare `name,value`, which anyone may write, a last row named `total` would be taken for a sum.
+    width = max(*map(_width, values.values()), int(any(map(SUMMARY.fullmatch, values))))
     yield ["name", *(f"index{k + 1}" for k in range(width)), "value"]
     for name, entries in values.items():
         yield from ((name, *parts, *[None] * (width - len(parts)), value) for parts, value in _long(entries))

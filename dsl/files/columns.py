@@ -17,6 +17,8 @@ from plainopt.dsl.files.cells import is_gap, marks_of, parse, proven_mark, text_
 Array: TypeAlias = NDArray[Any]
 
 PLAIN_INTEGER = re.compile(r"|[0０]|-?[1-9１-９][0-9０-９]{0,17}")  # Longer ones may not fit in 64 bits.
+WRITTEN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+DATE_LIKE = re.compile(r"\W\d{4}|\d{4}[-/.年]")
 NUMBER_START = re.compile(r"\n[^\w\n]*(?:\d|inf|true|false)", re.IGNORECASE)
 INVISIBLE = "\0\u200b\ufeff"
 
@@ -51,6 +53,22 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip().strip(INVISIBLE))
 
 
+def as_written(texts: Sequence[str]) -> Array:
+    """Labels that a program wrote: integers if they all are such, and otherwise the very same text."""
+    if all(map(WRITTEN_INTEGER.fullmatch, texts)):
+        return np.fromiter(map(int, texts), np.int64, len(texts))
+    return np.fromiter(map(str, texts), object, len(texts))
+
+
+def usual_spellings(labels: Array) -> list[str]:
+    """Labels as a table would give them, with dates as they are if their order is in doubt."""
+    texts = [tidy(str(label)) for label in labels.tolist()]
+    texts = [str(int(text)) if text and PLAIN_INTEGER.fullmatch(text) else text for text in texts]
+    days = [text for text in texts if DATE_LIKE.search(text) and dates.readings([text], None)]
+    iso = dict(zip(days, found[0])) if len(found := dates.readings(days, None)) == 1 else {}
+    return [iso.get(text, text) for text in texts]
+
+
 def factorised(items: Sequence[Any]) -> tuple[Array, list[Any]]:
     """Each item's place among the distinct ones, and those."""
     if len(distinct := list(dict.fromkeys(items))) == len(items):
@@ -63,6 +81,7 @@ class Column:
     """Cells of text. `numbers` spares their conversion where the caller has done it already."""
 
     is_distinct = False  # Whether it is known that no two cells are equal.
+    is_verbatim = False  # Whether its labels are the cells as they stand, as in a saved result.
 
     def __init__(self, load: Callable[[], Sequence[str]], notation: Notation, numbers: Array | None = None) -> None:
         self._load, self._notation, self._numbers = load, notation, numbers
@@ -124,6 +143,8 @@ class Column:
     def coded(self) -> tuple[Array, Array]:
         """Each row's place among the distinct labels, and those labels."""
         codes, distinct = (np.arange(len(self.cells)), list(self.cells)) if self.is_distinct else factorised(self.cells)
+        if self.is_verbatim:
+            return codes, as_written(distinct)
         whole = "\n".join(distinct)
         clean = unicodedata.is_normalized("NFC", whole) and not any(mark in whole for mark in INVISIBLE)
         texts = list(map(str.strip if clean else tidy, distinct))

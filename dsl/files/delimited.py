@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 
@@ -27,7 +27,9 @@ GUARD = re.compile(r"^'(?='*[-=+@\t\n])")  # What a writer puts before text that
 LATER_COMMENT = re.compile(r"\s*#+( |$)|```")
 
 
-def read_delimited(text: str, header: bool | int | None, notation: Notation, origin: str) -> Array | Grid | Table:
+def read_delimited(
+    text: str, header: bool | int | None, key: Sequence[str], notation: Notation, origin: str
+) -> Array | Grid | Table:
     if re.search("[\x01-\x08]", text[:1000]):
         raise ModelError(f"{origin} is not a text table.", "Save it as CSV or xlsx, with the matching extension.")
     lines = text.rstrip("\n\x1a ").split("\n")
@@ -41,7 +43,7 @@ def read_delimited(text: str, header: bool | int | None, notation: Notation, ori
         notation.decimal = notation.decimal or (None if delimiter == ";" else ".")
     rows = _split(lines, delimiter, origin)
     head = list(islice(rows, next((k for k, line in enumerate(lines) if line != COMMENT), 0) + HEAD + (header or 0)))
-    top = find_top([Row(k + 1, cells) for k, cells in enumerate(head)], header, origin)
+    top = find_top([Row(k + 1, cells) for k, cells in enumerate(head)], header, key, origin)
     if not any("\n" in "".join(cells) for cells in head):  # Then rows are lines.
         mark = notation.decimal or (proven_mark(chain(*head[top.start - 1 :])) if delimiter == ";" else ".")
         if mark == "." and (loaded := _load_clean(lines[top.start - 1 :], top, notation, origin)) is not None:

@@ -1,6 +1,6 @@
 """The reader for each kind of file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -35,6 +35,7 @@ BINARY: dict[str, Callable[[bytes, str], Any]] = {
 def read_file(
     path: Path,
     *,
+    key: Sequence[str] = (),
     sheet: str | int | None = None,
     header: bool | int | None = None,
     encoding: str | None = None,
@@ -59,10 +60,14 @@ def read_file(
         if suffix == ".json":
             return stored.read_json(read_text(path, encoding), path.name)
         if suffix not in WORKBOOKS:
-            return read_delimited(read_text(path, encoding), header, Notation(decimal, dates, delimiter), path.name)
+            return read_delimited(
+                read_text(path, encoding), header, key, Notation(decimal, dates, delimiter), path.name
+            )
         rows, origin = read_sheet(read_bytes(path), sheet, path.name)
     first = next((k for k, cells in enumerate(rows) if any(cells)), 0)
-    top = find_top([Row(k + 1, cells) for k, cells in enumerate(rows[: first + HEAD + (header or 0)])], header, origin)
+    top = find_top(
+        [Row(k + 1, cells) for k, cells in enumerate(rows[: first + HEAD + (header or 0)])], header, key, origin
+    )
     return arrange(rows, top, Notation(decimal, dates), origin)
 
 

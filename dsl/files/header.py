@@ -1,11 +1,13 @@
 """Which row names the columns, if any does."""
 
 import re
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import count, pairwise, takewhile
 from statistics import multimode
 from typing import NamedTuple
 
 from plainopt.dsl.files.cells import is_gap, is_number
+from plainopt.dsl.files.table import fold
 from plainopt.grammar.errors import ModelError
 
 HEAD = 50  # Rows that are looked at.
@@ -26,8 +28,16 @@ class Top(NamedTuple):
     start: int
 
 
-def find_top(rows: list[Row], header: bool | int | None, origin: str) -> Top:
-    """`rows` are the first rows of a file, and `header` is what the user has said."""
+def saved_indices(names: Sequence[str]) -> list[str]:
+    """The columns `index1`, `index2`, … that mark a saved result, in their order."""
+    folded = {name.casefold(): name for name in names if name}
+    indices = [folded[key] for key in takewhile(folded.__contains__, map("index{}".format, count(1)))]
+    one_value = len(folded) > len(indices) and next(iter(folded)) == "index1"
+    return indices if one_value or {"name", "value"} <= folded.keys() else []
+
+
+def find_top(rows: list[Row], header: bool | int | None, key: Sequence[str], origin: str) -> Top:
+    """`rows` are the first rows of a file, and `header` and `key` are what the user has said."""
     rows = [Row(number, [cell.strip() for cell in cells]) for number, cells in rows if "".join(cells).strip()]
     if not rows:
         raise ModelError(f"{origin} is empty.", "Save the data in it again.")
@@ -36,8 +46,12 @@ def find_top(rows: list[Row], header: bool | int | None, origin: str) -> Top:
     if header is None:
         margin = min(next(j for j, cell in enumerate(row.cells) if cell) for row in rows)
         cells = [row.cells[margin:] for row in rows]
-        first = _count_titles(cells)
-        if not _is_header(cells[first], cells[first + 1 :]):
+        first = 0 if saved_indices(cells[0]) else _count_titles(cells)
+        top = cells[first]
+        found = saved_indices(top) or ("" in key and not top[0]) or _is_header(top, cells[first + 1 :])
+        if (naming := _rows_naming(key, cells)) and not (found and first in naming):
+            first = naming[0]
+        elif not found:
             return Top(None, rows[first].number)
         header = rows[first].number
     for row in rows:
@@ -48,6 +62,13 @@ def find_top(rows: list[Row], header: bool | int | None, origin: str) -> Top:
 
 def is_word(cell: str) -> bool:
     return not is_gap(cell) and not is_number(cell)
+
+
+def _rows_naming(key: Sequence[str], rows: list[list[str]]) -> list[int]:
+    """A key that is a number proves nothing, since columns without a header are numbered."""
+    names = {fold(name) for name in key if name and not name.isdecimal()}
+    naming = [k for k, row in enumerate(rows) if names and names <= set(map(fold, row))]
+    return [k for k in naming if sum(map(bool, rows[k])) > 1] or naming  # The key's name alone may be a title.
 
 
 def _count_titles(rows: list[list[str]]) -> int:

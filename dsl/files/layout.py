@@ -11,7 +11,7 @@ import numpy as np
 from plainopt.dsl.files import dates
 from plainopt.dsl.files.cells import is_gap, is_number
 from plainopt.dsl.files.columns import Array, Column, Notation, tidy
-from plainopt.dsl.files.header import HEAD, NEARLY_A_NUMBER, Top, is_word
+from plainopt.dsl.files.header import HEAD, NEARLY_A_NUMBER, Top, is_word, saved_indices
 from plainopt.dsl.files.table import Grid, Table, quote
 from plainopt.grammar.errors import ModelError
 
@@ -41,11 +41,18 @@ def arrange(rows: Sequence[list[str]], top: Top, notation: Notation, origin: str
     notation.columns = columns = [columns[j] if j < len(columns) else ("",) * len(filled) for j in used]
     row_numbers = np.array(filled) + 1
     keep = np.ones(len(filled), bool)
-    if header and _has_units(columns):
-        keep[0] = False
-        notes.append(f"Row {row_numbers[0]} of {origin} is taken for units and left out.")
-    if columns[0][-1].strip() or header:
-        notes += _drop_summaries(columns, keep, row_numbers, notation, origin)
+    if indices := saved_indices(
+        names := [cell.strip() for cell in header]
+    ):  # Every row is data, and a label such as `1,5` is no number.
+        notation.columns = [cells for j, cells in zip(used, columns) if names[j] not in indices]
+        if names[used[0]] in indices and SUMMARY.fullmatch(label := columns[0][-1].strip()):
+            notes.append(f"Row {row_numbers[-1]} of {origin} is named {quote(label)}, and is kept as a saved value.")
+    else:
+        if header and _has_units(columns):
+            keep[0] = False
+            notes.append(f"Row {row_numbers[0]} of {origin} is taken for units and left out.")
+        if columns[0][-1].strip() or header:
+            notes += _drop_summaries(columns, keep, row_numbers, notation, origin)
     if not keep.all():
         columns, row_numbers = [np.array(cells, object)[keep].tolist() for cells in columns], row_numbers[keep]
     converted = [Column(_constant(cells), notation) for cells in columns]
@@ -72,6 +79,8 @@ def assemble(
     names = [tidy(header.get(j, "")) or (f"column {j + 1}" if k else "") for k, j in enumerate(positions)]
     if len(as_dates := dates.readings(names[1:], notation.dates)) == 1:
         names[1:] = as_dates[0]
+    for name in saved_indices(names) if notation.dates is None else ():
+        columns[names.index(name)].is_verbatim = True
     hint = f"Row {top.header.number} is taken for the header; `header=` in `read` names another row, or `false`."
     pandas_index = not names[0] and names[1:] and np.array_equal(columns[0].guess, np.arange(len(row_numbers)))
     hidden = ("",) if pandas_index else ()

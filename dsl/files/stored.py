@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -26,10 +27,25 @@ def read_json(text: str, origin: str) -> Any:
     except json.JSONDecodeError as error:
         cause = f"{origin}, line {error.lineno}, column {error.colno} is not valid JSON."
         raise ModelError(cause, f"{error.msg}.") from None
-    if isinstance(value, dict) and {"format", "variables"} <= value.keys():  # Of a saved result, only these are data.
-        value = {key: value.get(key) or {} for key in ("format", "variables", "shown")}
+    if is_result(value):  # Only these are data.
+        value = {key: value[key] for key in ("format", "variables", "shown") if key in value}
     value = _from_json(value, origin)
     return np.array(value) if isinstance(value, float | complex | str) else value
+
+
+def is_result(value: Any) -> bool:
+    """Whether this is the object that `--json` prints, and not a value with such labels."""
+    return (
+        isinstance(value, dict)
+        and isinstance(value.get("format"), int | float)
+        and isinstance(value.get("variables"), dict | complex)
+        and isinstance(value.get("shown", {}), dict | complex)
+    )
+
+
+def as_object(value: Any) -> Any:
+    """Where names or labels are due, `re` and `im` are two of them and no complex number."""
+    return {"re": value.real, "im": value.imag} if isinstance(value, complex) else value
 
 
 def _from_json(value: Any, origin: str) -> Any:
@@ -41,14 +57,17 @@ def _from_json(value: Any, origin: str) -> Any:
     kinds = set(map(type, entries.flat))
     if kinds == {dict} and entries.ndim == 1:
         names = dict.fromkeys(name for record in value for name in record)
-        return from_columns({name: [record.get(name) for record in value] for name in names}, origin, first_row=1)
+        table = from_columns({name: [record.get(name) for record in value] for name in names}, origin, first_row=1)
+        return replace(table, records=value)
+    if kinds == {dict}:
+        return {str(k): _from_json(row, origin) for k, row in enumerate(value)}
     if kinds == {bool}:
         return entries.astype(bool)
     if kinds <= {int, float, bool, type(None)}:
         return entries.astype(np.float64)
     if kinds <= {int, float, complex}:
         return entries.astype(np.complex128)
-    if kinds == {str}:
+    if kinds in ({str}, {str, int}):
         return entries.astype(str)
     if list in kinds:
         raise ModelError(f"{origin} has rows of different lengths.", "Make them equally long.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class Table:
     _row_numbers: Array = field(repr=False)
     index_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # What the user should be warned of, such as a row of totals that was left out.
+    records: list[Any] | None = field(default=None, repr=False)  # The list of objects that it was in a JSON file.
     _hint: str = ""  # What to try when a column is not found.
     _hidden: tuple[str, ...] = ()  # Columns before `names` that are found only when asked for.
     _taken: Array | None = field(default=None, repr=False)

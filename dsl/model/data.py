@@ -13,7 +13,7 @@ from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.tree import Node, Slot, constant
 from plainopt.dsl.core.values import Facts, all_finite
 from plainopt.dsl.model.inputs import Inputs
-from plainopt.dsl.model.saved import Labelled
+from plainopt.dsl.model.saved import Labelled, Nested, labels_of
 from plainopt.dsl.surface import conversion, indexing
 from plainopt.dsl.surface.blame import entry
 from plainopt.dsl.surface.expr import CONDITION, NUMBER, TEXT, Axis, Expr
@@ -26,8 +26,11 @@ if TYPE_CHECKING:
 Fetch: TypeAlias = Callable[[Inputs], Any]
 
 
-class Numbered(Expr):
-    """A saved array whose file counts its entries from 0."""
+class Stored(Expr):
+    """An array from the data, which may be laid out anew when its declaration is known."""
+
+    numbered = False  # Its file counts the entries from 0.
+    trees: Fetch | None = None
 
 
 def _signature(value: Any) -> object:
@@ -39,6 +42,8 @@ def _signature(value: Any) -> object:
     if isinstance(value, Labelled):
         labels = [isinstance(axis, Labels) and axis.members() for axis in value.axes]
         return _signature(value.values), labels, value.numbered
+    if isinstance(value, Nested):
+        return "nested"
     if isinstance(value, dict):
         return list(value)
     if hasattr(value, "names"):
@@ -48,8 +53,17 @@ def _signature(value: Any) -> object:
 
 def datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str] = ()) -> Any:
     """What `fetch` finds, as an expression, a table or an archive."""
+    return _datum((lambda inputs: fetch(inputs.keyed(key))) if key else fetch, title, facts, key)
+
+
+def _datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str]) -> Any:
     facts.ask(lambda values: _signature(fetch(values.inputs)))
     value = fetch(facts.values.inputs)
+    if isinstance(value, Nested):
+        found = _datum(lambda inputs: fetch(inputs).value, title, facts, key)
+        if isinstance(found, (Stored, Archive, DataTable)) and not key:
+            found.trees = lambda inputs: (title, fetch(inputs).trees)
+        return found
     if isinstance(value, dict):
         return Archive(fetch, title, facts, list(value))
     if hasattr(value, "names"):
@@ -74,6 +88,8 @@ def datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str] = ()) -> An
         found = fetch(inputs)
         if hasattr(found, "describe"):
             return str(found.describe(position))
+        if isinstance(found, Labelled) and found.cell:
+            return found.cell(position)
         if is_sparse(found):
             return f"{title} holds {found.data[position]} at {[int(axis[position]) for axis in found.tocoo().coords]}"
         number = _spelt(load(inputs).flat[position])
@@ -82,8 +98,9 @@ def datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str] = ()) -> An
         return f"{title} holds {number}{entry(node, position)}"
 
     node = slot(load, describe, array)
-    build = Numbered if isinstance(value, Labelled) and value.numbered else Expr
-    return build(node, axes, None, facts, CONDITION if is_mask else NUMBER)
+    stored = Stored(node, axes, None, facts, CONDITION if is_mask else NUMBER)
+    stored.numbered = isinstance(value, Labelled) and value.numbered
+    return stored
 
 
 def _spelt(number: complex) -> str:
@@ -109,6 +126,8 @@ def _kind(table: Table, name: str) -> tuple[str, bool]:
 class Archive:
     """Named data from an npz, mat or JSON file."""
 
+    trees: Fetch | None = None
+
     def __init__(self, fetch: Fetch, title: str, facts: Facts, names: list[str]) -> None:
         self.fetch, self.title, self.facts, self.names = fetch, title, facts, names
 
@@ -126,6 +145,8 @@ class Archive:
 
 class DataTable:
     """Columns, with rows that are labelled if it has a key. `chosen` are the file's rows that a selection has left."""
+
+    trees: Fetch | None = None
 
     def __init__(self, fetch: Fetch, facts: Facts, key: Sequence[str] = ()) -> None:
         self.fetch, self.facts, self.key = fetch, facts, key
@@ -179,9 +200,7 @@ class DataTable:
         return self.rows
 
     def columns(self) -> Labels:
-        names = self.names
-        whole = all(name.isascii() and name.isdigit() and str(int(name)) == name for name in names)
-        return Labels.of([int(name) for name in names] if whole else names, f"the columns of {self.file.origin}")
+        return labels_of([self.names], f"the columns of {self.file.origin}")
 
     def member(self, name: str) -> Expr:
         return self.column(name)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from plainopt.dsl.core.matrix import is_sparse
-from plainopt.dsl.model.saved import Labelled, Saved, labels_of, unpacked
+from plainopt.dsl.model.saved import Labelled, Nested, Saved, labels_of, unpacked
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.labels import Labels, spelt
 from plainopt.grammar.errors import ModelError, nearest
@@ -25,7 +26,19 @@ class Inputs:
     def __init__(self, supplied: Mapping[str, Any], folder: Path, offered: Mapping[str, Any] | None = None) -> None:
         self.supplied, self.folder, self.offered = supplied, folder, offered or {}
         self.notes: list[str] = []
+        self._key: tuple[str, ...] = ()
         self._loaded: dict[object, Any] = {}
+
+    def keyed(self, key: Sequence[str]) -> Inputs:
+        """The same data, with files read in the knowledge that their header names these columns."""
+        view = copy.copy(self)
+        view._key = tuple(key)
+        return view
+
+    def once(self, what: object, compute: Callable[[], Any]) -> Any:
+        if what not in self._loaded:
+            self._loaded[what] = compute()
+        return self._loaded[what]
 
     def has(self, name: str) -> bool:
         return name in self.supplied or name in self.offered
@@ -38,29 +51,29 @@ class Inputs:
         return Path(raw) if type(raw) is not np.ndarray and isinstance(raw, (str, os.PathLike)) else None
 
     def given(self, name: str) -> Any:
-        if name not in self._loaded:
+        if (key := (name, self._key)) not in self._loaded:
             if (path := self.file_of(name)) is not None:
                 value = self.read(path.absolute(), (), name)
             else:
                 value = normalised(self.raw(name), f"`{name}`")
-            self._loaded[name] = value
-        return self._loaded[name]
+            self._loaded[key] = value
+        return self._loaded[key]
 
     def read(self, path: Path, options: ReadOptions, member: str = "") -> Any:
         """Of an archive, the member with the given name or its only one, if there is such."""
-        if (key := (path, options, member)) not in self._loaded:
+        if (key := (path, options, member, self._key)) not in self._loaded:
             from plainopt.dsl.files import read_file
 
-            value = read_file(self.folder / path, **dict(options))
-            self.notes += getattr(value, "notes", ())
-            value = unpacked(value, path.name)
+            value = read_file(self.folder / path, key=self._key, **dict(options))
+            self.notes += [note for note in getattr(value, "notes", ()) if note not in self.notes]
+            whole = value = unpacked(value, path.name)
             if isinstance(value, dict) and member in value:
                 value = value[member]
             elif isinstance(value, Saved):
                 value = value.table
             elif isinstance(value, dict) and len(value) == 1 and path.suffix.lower() != ".json":
                 (value,) = value.values()
-            self._loaded[key] = normalised(value, path.name)
+            self._loaded[key] = _from_file(path, path.name, value, whole)
         return self._loaded[key]
 
     def offering(self, archives: Sequence[Path]) -> Inputs:
@@ -75,11 +88,17 @@ class Inputs:
                     f"{path} is no archive of named data.", f"Say which param it is for: `--data NAME={path}`."
                 )
             offered |= {
-                name: normalised(value, f"`{name}` of {path.name}")
+                name: _from_file(path, f"`{name}` of {path.name}", value)
                 for name, value in found.items()
                 if not isinstance(value, str)
             }
         return Inputs(self.supplied, self.folder, offered)
+
+
+def _from_file(path: Path, origin: str, value: Any, *around: Any) -> Any:
+    """What seems a member of the object `around` it may be one of its entries, with the param's name for a label."""
+    plain = normalised(value, origin)
+    return Nested(plain, (value, *around)) if path.suffix.lower() == ".json" else plain
 
 
 def require_known(supplied: Iterable[str], known: Collection[str]) -> None:
@@ -98,7 +117,7 @@ def normalised(value: Any, origin: str) -> Any:
         return np.array(value, float)
     from plainopt.dsl.files import Grid, Table, as_table
 
-    if isinstance(value, (Grid, Table, Syntax, Labels, Labelled)):
+    if isinstance(value, (Grid, Table, Syntax, Labels, Labelled, Nested)):
         return value
     if isinstance(value, Mapping):
         return _from_mapping(value, origin)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.surface.expr import Axis
-from plainopt.dsl.surface.labels import Column, Labels
+from plainopt.dsl.surface.labels import Column, Labels, spelt
+from plainopt.grammar.errors import ModelError
 
 if TYPE_CHECKING:
     from plainopt.dsl.files import Table
@@ -20,30 +25,76 @@ class Labelled(NamedTuple):
     values: Array
     axes: tuple[Axis, ...]
     numbered: bool = False  # The file counts the entries from 0, which may be their positions or their labels.
+    cell: Callable[[int], str] | None = None  # Says where in its file an entry stands, and what is there.
 
 
-def labels_of(parts: list[Any], origin: str) -> Labels:
-    """From columns of labels, which are integers if they all read as such."""
-    from plainopt.dsl.files import as_table
+class Nested(NamedTuple):
+    """A value from JSON. Whether its objects are tables, archives, labels or complex numbers, a declaration may say."""
 
-    table = as_table({str(k): part for k, part in enumerate(parts)}, origin)
-    return Labels([Column.of(table.labels(name)) for name in table.names], origin)
+    value: Any  # What it is where there is none.
+    trees: tuple[Any, ...]
+
+
+def labels_of(parts: Sequence[Any], origin: str) -> Labels:
+    """From columns of labels. Text stays as it is, unless all of it is integers; dates and the like become text."""
+    from plainopt.dsl.files import as_table, as_written
+
+    def column(part: Any) -> Column:
+        items = part.tolist() if isinstance(part, np.ndarray) else part
+        if (kinds := set(map(type, items))) == {int} and max(map(abs, items)) >= 2**63:
+            items = list(map(str, items))
+        elif not kinds <= {str}:
+            return Column.of(as_table({"label": part}, origin).labels("label"))
+        codes, vocabulary = Column.words(items)
+        return Column.of(as_written(vocabulary.words.tolist())).take(codes) if vocabulary else Column(codes)
+
+    return Labels(list(map(column, parts)), origin)
+
+
+def flattened(tree: Any, labelled: Sequence[bool], origin: str) -> Labelled | None:
+    """The entries by their paths, if the tree has just these levels: objects where `labelled`, and otherwise lists."""
+    from plainopt.dsl.files import as_object
+
+    def children(item: Any, has_labels: bool) -> Any:
+        item = item.tolist() if isinstance(item, np.ndarray) else getattr(item, "records", item)
+        return as_object(item) if has_labels else dict(enumerate(item)) if isinstance(item, list) else item
+
+    items: list[Any] = [tree]
+    parts: list[Array] = []
+    for has_labels in labelled:
+        items = [children(item, has_labels) for item in items]
+        if not all(isinstance(item, dict) for item in items):
+            return None
+        counts = list(map(len, items))
+        parts = [*(part.repeat(counts) for part in parts), np.array(list(map(str, chain(*items))), object)]
+        items = [child for item in items for child in item.values()]
+    kinds = set(map(type, items))
+    if kinds != {str} and not kinds <= {int, float, bool, complex, type(None)}:
+        return None
+    dtype = object if str in kinds else complex if complex in kinds else bool if kinds == {bool} else float
+    return Labelled(np.array(items, dtype), (labels_of(parts, origin),))
 
 
 def unpacked(value: Any, origin: str) -> Any:
     """A saved result as a dict of its variables and shown values. Anything else stays as it is."""
-    if isinstance(value, dict) and "format" in value and isinstance(value.get("variables"), dict):
-        return {**value["variables"], **(value.get("shown") or {})}
+    from plainopt.dsl.files import as_object, is_result, saved_indices
+
+    if is_result(value):
+        return {**as_object(value["variables"]), **as_object(value.get("shown", {}))}
     if isinstance(value, dict):
-        return {name: _with_labels(name, value, origin) for name in value if ".labels" not in name}
-    names = getattr(value, "names", ())
-    if len(names) >= 2 and names == ("name", *(f"index{k + 1}" for k in range(len(names) - 2)), "value"):
-        owners = Column.of(value.labels("name")).coded()
-        assert owners.vocabulary
-        found = {
-            str(name): _member(value, owners.codes == code, origin) for code, name in enumerate(owners.vocabulary.words)
+        owners = {name: re.sub(r"\.labels\d+$", "", name) for name in value}
+        return {
+            name: _with_labels(name, value, origin)
+            for name, owner in owners.items()
+            if owner == name or owner not in value
         }
-        return Saved(found, value)
+    names = getattr(value, "names", ())
+    indices = saved_indices(names)
+    folded = {name.casefold() for name in names}
+    if folded == {"name", "value"} or (indices and folded > {"name", "value"}):
+        codes, words = value.coded("name")
+        rows = {str(name): value.take(np.flatnonzero(codes == code)) for code, name in enumerate(words)}
+        return Saved({name: saved_value(own, indices, "value") for name, own in rows.items()}, value)
     return value
 
 
@@ -64,24 +115,29 @@ def _with_labels(name: str, archive: dict[str, Any], origin: str) -> Any:
     )
 
 
-def _is_blank(rows: Table, name: str) -> bool:
-    """Among labels, `NA` is one like another."""
-    labels = rows.labels(name)
-    return bool((labels == "" if labels.dtype == object else rows.missing(name)).all())
-
-
-def _member(table: Table, chosen: Array, origin: str) -> Any:
-    rows = table.take(np.flatnonzero(chosen))
-    values = rows.numbers("value")
-    values = values if values.imag.any() else values.real  # Another variable may have made the column complex.
-    parts = [rows.labels(name) for name in table.names[1:-1] if not _is_blank(rows, name)]
+def saved_value(rows: Table, indices: Sequence[str], column: str) -> Any:
+    """One name's rows of a saved table."""
+    values = rows.numbers(column)
+    if np.isnan(values).all() and not rows.missing(column).any():
+        values = rows.labels(column)
+    elif not values.imag.any():  # Another variable may have made the column complex.
+        values = values.real
+    parts = [rows.labels(name) for name in indices]
+    while parts and not any(str(label).strip() for label in parts[-1]):
+        parts.pop()
     if not parts:
         return values.reshape(()) if len(values) == 1 else values
-    labels = labels_of(parts, origin)
+    labels = labels_of(parts, rows.origin)
+    if len(repeats := labels.repeats()):
+        raise ModelError(
+            f"{rows.origin}, row {rows.row_number(repeats[0])} repeats the label {spelt(labels.members(repeats)[0])}.",
+            "Keep one of the rows.",
+        )
     if all(column.vocabulary and column.vocabulary.numeric for column in labels.columns):
         index = np.array([column.labels() for column in labels.columns])
         shape = tuple(index.max(axis=1) + 1)
         if index.min() == 0 and np.prod(shape, dtype=float) == len(values):
-            values = values[np.argsort(np.ravel_multi_index(tuple(index), shape))].reshape(shape)
-            return Labelled(values, (None,) * len(shape), numbered=True)
-    return Labelled(values, (labels,))
+            order = np.argsort(np.ravel_multi_index(tuple(index), shape))
+            axes = (None,) * len(shape)
+            return Labelled(values[order].reshape(shape), axes, True, partial(rows.take(order).describe, column))
+    return Labelled(values, (labels,), cell=partial(rows.describe, column))

@@ -38,7 +38,9 @@ def python_set(labels: Iterable[Any]) -> Labels:
         return conversion.pandas_labels(labels)
     members = [tuple(member) if isinstance(member, (list, np.ndarray)) else member for member in labels]
     parts = [part for member in members for part in (member if isinstance(member, tuple) else [member])]
-    if all(isinstance(part, (str, int, np.integer)) for part in parts):
+    if all(
+        isinstance(part, str) or (isinstance(part, (int, np.integer)) and -(2**63) <= part < 2**63) for part in parts
+    ):
         return without_repeats(Labels.of(members))
     return without_repeats(labels_of(list(zip(*members)) if isinstance(members[0], tuple) else [members], "the labels"))
 

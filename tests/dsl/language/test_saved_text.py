@@ -23,3 +23,31 @@ def test_a_saved_result_is_data_again(tmp_path):
     po.parse(labels + "var x[P] >= [1, 2, 3, 4, 5]; minimize sum(x)").solve().save(tmp_path / "x.csv")
     again = po.parse(labels + "param x[P]; var y[P] >= x; minimize sum(y)").solve({"x": tmp_path / "x.csv"})
     assert again["y"].tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("k,2,1\n7,20,10\n8,40,30\n", "k"),
+        ("k,2,1\n7,20,10\n8,40,30\n", "K"),
+        ("k\n\nk;2;1\n7;20;10\n8;40;30\n", "k"),
+        ("2,k,1\n20,7,10\n40,8,30\n", "k"),
+        (",2,1\n7,20,10\n8,40,30\n", ""),
+    ],
+)
+def test_the_row_that_names_the_key_is_the_header(tmp_path, shown, text, key):
+    (path := tmp_path / "t.csv").write_text(text)
+    expected = {"7": {"1": 10, "2": 20}, "8": {"1": 30, "2": 40}}
+    assert shown(f'param t[7..8, 1..2] = read("{path}", key="{key}"); show v = t') == expected
+    assert shown(f'param t[7..8, 1..2] = read("other.csv", key="{key}"); show v = t', {"t": path}) == expected
+
+
+def test_a_header_that_was_read_as_data_is_refused(tmp_path, shown):
+    (path := tmp_path / "t.csv").write_text("k,3,2\na,30,20\n")
+    with pytest.raises(po.ModelError, match='add `key="k"`'):
+        shown(f'param t[{{"a"}}, 2..3] = read("{path}"); show v = t')
+
+
+def test_a_numbered_key_names_no_header(tmp_path, shown):
+    (path := tmp_path / "t.csv").write_text("a,1\nb,5\n")
+    assert shown(f'show v = read("{path}", key="1")') == {"a": 1, "b": 5}
