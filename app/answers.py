@@ -69,7 +69,9 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
                 result.gap = candidate.shortfall / abs(verdict.objective)
         if verdict.status in (*SOLVED, Status.FEASIBLE):
             _add_margins(result, plan, job, outcome)
-        if verdict.status in SOLVED and (count := observations(structure, options.errors)):
+        if backend == "proximal" and candidate.slopes and not (structure.kinks or structure.constrained):
+            result.notes.append("proximal gives no standard errors for a penalised fit; the backend newton does.")
+        elif verdict.status in SOLVED and (count := observations(structure, options.errors)):
             if len(verdict.x) > MOST_UNKNOWNS:
                 result.notes.append(f"Standard errors are left out above {MOST_UNKNOWNS:,} unknowns.")
             else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from plainopt.backends.driver import BACKENDS
-from plainopt.backends.numerics.job import Options
+from plainopt.backends.numerics.job import Job
 from plainopt.plan import Plan
 from plainopt.result import FORMAT
 
@@ -17,11 +17,11 @@ CLASSES = {
 
 
 class Explanation:
-    def __init__(self, plan: Plan, options: Options) -> None:
-        structure, choice = plan.structure, plan.choose(options)
+    def __init__(self, plan: Plan, job: Job) -> None:
+        structure, options, choice = plan.structure, job.options, plan.choose(job)
         chosen, *others = choice.backends
         self.kind, self.form, self.convex = structure.kind, structure.name, structure.nonconvex is None
-        self.backend, self.method = chosen.name, chosen.method(structure, options)
+        self.backend, self.method = chosen.name, chosen.method(job)
         self.because = (
             plan.sentence(structure.nonconvex)
             if structure.kind == "nonlinear" and structure.nonconvex
@@ -59,6 +59,6 @@ class Explanation:
             f"Engine   {self.backend} ({self.method})",
             "",
         ]
-        return "\n".join(lines + [f"  {name:7}{why}" for name, why in self.engines.items()])
+        return "\n".join(lines + [f"  {name:10}{why}" for name, why in self.engines.items()])
 
     __repr__ = __str__

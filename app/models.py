@@ -78,7 +78,8 @@ class Solvable:
 
     def explain_with(self, inputs: Inputs, given: Mapping[str, Any]) -> Explanation:
         with _guarded():
-            return Explanation(*self.planned(Values(inputs), given))
+            plan, options = self.planned(values := Values(inputs), given)
+            return Explanation(plan, Job(plan.structure, values, options))
 
     def planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
         if (plan := self._plan) is None or not plan.suits(values, options := merged(plan.source.options, given)):

@@ -28,7 +28,6 @@ class Plan:
     def __init__(self, builder: Builder, facts: Facts, given: Mapping[str, Any], order: Order | None) -> None:
         self.source, self.facts = builder.source.copy(), facts
         self.naming = Naming(self.source.names, order)
-        self._choices: dict[object, driver.Choice] = {}
         self.problem = builder.problem(facts)
         try:
             self.structure = Structure(self.problem, facts, relax=merged(self.source.options, given).relax)
@@ -60,9 +59,8 @@ class Plan:
                 mend = f"Did you mean `{near}`?" if near else f"Add `show {name} = …`."
                 raise ModelError(f"The model has no variable or shown value `{name}`.", mend)
 
-    def choose(self, options: Options) -> driver.Choice:
-        if (choice := self._choices.get(asked := (options.backend, options.method, options.step is None))) is None:
-            choice = self._choices[asked] = driver.choose(self.structure, options)
+    def choose(self, job: Job) -> driver.Choice:
+        choice, options = driver.choose(job), job.options
         if choice.backends:
             return choice
         if len(choice.refusals) == 1:
@@ -86,7 +84,7 @@ class Plan:
 
     def solve(self, job: Job) -> driver.Outcome:
         try:
-            return driver.solve(job, self.choose(job.options))
+            return driver.solve(job, self.choose(job))
         except BadStart as bad:
             raise self._at_fault(job.values.at(bad.variables)) from None
 

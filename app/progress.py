@@ -20,7 +20,9 @@ def watching(job: Job, *, progress: bool) -> Iterator[None]:
     began = shown = time.perf_counter()
     sign, width = -1 if structure.problem.maximize else 1, 0
 
-    def watch(iteration: int, cost: float, iterate: Iterate | None, bound: float | None = None) -> None:
+    def watch(
+        iteration: int, cost: float, iterate: Iterate | None, bound: float | None = None, figure: float = math.inf
+    ) -> None:
         nonlocal shown, width
         now = time.perf_counter()
         if job.options.verbose and iterate is not None:
@@ -32,7 +34,7 @@ def watching(job: Job, *, progress: bool) -> Iterator[None]:
                 file=sys.stderr,
             )
         elif now - began > QUIET_FOR and now - shown > EVERY:
-            line = f"{now - began:.0f} s, iteration {iteration:,}"
+            line = f"{now - began:.0f} s, iteration {iteration:,}" + f", optimality {figure:.0e}" * (figure < math.inf)
             if bound is not None:
                 best = (
                     f"best {sign * cost:.8g}, gap {(cost - bound) / (abs(cost) or 1):.2%}"

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plainopt.backends.numerics.job import Candidate, Job, Options, Status
+from plainopt.backends.numerics.job import Candidate, Job, Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
-from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Box, Cone
 
 if TYPE_CHECKING:
@@ -26,15 +25,17 @@ class Cvxpy:
     name = "cvxpy"
     methods = ("clarabel", "scs")
 
-    def declines(self, structure: Structure, options: Options) -> Reason | None:
+    def declines(self, job: Job) -> Reason | None:
+        structure = job.structure
         if structure.integers:
             return Reason(structure.integers[0], "is integer, and cvxpy's solvers need continuous variables")
         return structure.nonconvex
 
-    def suits(self, structure: Structure) -> bool:
+    def suits(self, job: Job) -> bool:
         return True
 
-    def method(self, structure: Structure, options: Options) -> str:
+    def method(self, job: Job) -> str:
+        structure, options = job.structure, job.options
         matrices = [(c.argument, False) for c in structure.form.conditions if c.cone is Cone.NEGATIVE_SEMIDEFINITE]
         matrices += [
             (n.children[0], n.op.name != "lambda_max") for _, n in structure.atoms if getattr(n.op, "reduced", 1) == 2
@@ -45,7 +46,7 @@ class Cvxpy:
     def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
         from plainopt.backends.cvxpy.matrices import Matrices
 
-        method, tolerance = self.method(job.structure, job.options), job.options.tolerance
+        method, tolerance = self.method(job), job.options.tolerance
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, method)
             return
@@ -71,11 +72,12 @@ class Cvxpy:
             if candidate.status is Status.UNBOUNDED:  # Its proof is a direction; there must be a point to go from, too.
                 feasible = _run(matrices, scale, solver, accuracy, objective=False).status
                 candidate.status = Status.UNBOUNDED if feasible is Status.OPTIMAL else feasible
-            yield candidate
+            found = [candidate]
             if (x := candidate.x) is not None:
                 last = x
                 if not np.array_equal(clean := _snapped(x, job.box, NOISE * scale.units[: len(x)]), x):
-                    yield replace(candidate, x=clean)
+                    found.insert(0 if job.structure.kinks else 1, replace(candidate, x=clean))  # Sparse, if it passes.
+            yield from found
 
 
 def _snapped(x: Array, box: Box, noise: Array) -> Array:

@@ -18,13 +18,14 @@ from plainopt.backends.numerics.certificate import in_dual_cone, share_above_zer
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Backend, Candidate, Job, Options, Status
 from plainopt.backends.numerics.optimality import NO_MINIMUM
+from plainopt.backends.proximal import Proximal
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts
 from plainopt.dsl.model.problem import Problem, Reason
 from plainopt.dsl.structure.classify import Structure
 
-BACKENDS: list[Backend] = [Highs(), Newton(), Cvxpy()]
+BACKENDS: list[Backend] = [Proximal(), Highs(), Newton(), Cvxpy()]
 RANKS = [
     Status.OPTIMAL,
     Status.INFEASIBLE,
@@ -51,12 +52,16 @@ class Outcome(NamedTuple):
     minima: tuple[tuple[float, int], ...] = ()
 
 
-def choose(structure: Structure, options: Options) -> Choice:
+def choose(job: Job) -> Choice:
+    """Those that suit, the most specialised first; then the others, the most general first."""
+    options = job.options
     named = [b for b in BACKENDS if options.backend in ("auto", b.name) and options.method in (None, *b.methods)]
     named = [backend for backend in named if options.step is None or backend.name == "newton"]
-    reasons = {backend.name: backend.declines(structure, options) for backend in named}
+    reasons = {backend.name: backend.declines(job) for backend in named}
     willing = [backend for backend in named if reasons[backend.name] is None]
-    return Choice(sorted(willing, key=lambda b: not b.suits(structure))[:2], {k: r for k, r in reasons.items() if r})
+    suited = [backend for backend in willing if backend.suits(job)]
+    ordered = suited + [backend for backend in willing[::-1] if backend not in suited]
+    return Choice(ordered[:2], {name: reason for name, reason in reasons.items() if reason})
 
 
 def solve(job: Job, choice: Choice) -> Outcome:
@@ -87,8 +92,8 @@ def _linear_part(job: Job) -> Outcome | None:
     if not (linear := [constraint for constraint in problem.constraints if constraint.difference.degree <= 1]):
         return None
     structure = Structure(Problem(problem.variables, NOTHING, False, linear), Facts(job.values))
-    options = Options(time_limit=job.seconds_left)
-    outcome = solve(Job(structure, job.values, options), choose(structure, options))
+    part = Job(structure, job.values, Options(time_limit=job.seconds_left))
+    outcome = solve(part, choose(part))
     return outcome if outcome.verdict.status is Status.INFEASIBLE else None
 
 
@@ -137,15 +142,15 @@ def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
 
 
 def _best_candidate(job: Job, backend: Backend, begin: Callable[[], Array]) -> Outcome:
-    refused = []
+    refused: list[Outcome] = []
     for candidate in backend.solve(job, begin):
         outcome = Outcome(backend.name, candidate, check(job, candidate))
         if outcome.verdict.status in SOLVED:
             return outcome
-        refused.append(outcome)
+        refused = [min([*refused, outcome], key=partial(_rank, job))]
         if _is_final(outcome) or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
             break
-    return min(refused, key=partial(_rank, job))
+    return refused[0]
 
 
 def _from_all_starts(job: Job, backend: Backend) -> Outcome:
@@ -182,7 +187,7 @@ def _same_level(job: Job, a: Verdict, b: Verdict) -> bool:
     form, values = job.structure.form, job.values
     return (
         job.structure.bounded_below
-        and max(share_above_zero(form, values, v) for v in (a.x, b.x)) <= job.options.tolerance
+        and max(share_above_zero(form, form.layout.at(values, v), v) for v in (a.x, b.x)) <= job.options.tolerance
     )
 
 

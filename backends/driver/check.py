@@ -19,6 +19,7 @@ from plainopt.backends.numerics.optimality import (
     runs_away,
     way_down,
 )
+from plainopt.backends.numerics.quadratics import cholesky
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.program import Program, Workspace, expanded
@@ -71,8 +72,10 @@ def check(job: Job, candidate: Candidate) -> Verdict:
     if structure.integers:
         x = np.where(structure.form.integers(), np.rint(x) + 0.0, x)
     variables = structure.form.variables(x, job.values)
-    objective = objective_at(job, x)
-    violation, culprit = _violation(job, x, variables)
+    at = job.values.at(structure.form.layout.unpack(x) | variables)
+    # Where a certificate will follow, it finds the objective's parts computed.
+    objective = float(at(structure.problem.objective).real) if candidate.slopes else objective_at(job, x)
+    violation, culprit = _violation(job, at, x, variables)
     verdict = Verdict(status, x, variables, objective, violation)
     if not (violation <= tolerance and math.isfinite(objective)):
         if status is Status.LIMIT:
@@ -82,7 +85,7 @@ def check(job: Job, candidate: Candidate) -> Verdict:
             status=Status.FAILED,
             warnings=(Reason(culprit if violation > tolerance else OBJECTIVE, f"{text} at the best point found"),),
         )
-    verdict, flaw = _with_optimality(job, candidate, verdict)
+    verdict, flaw = _with_optimality(job, at, candidate, verdict)
     figure = verdict.optimality or 0
     if status is Status.OPTIMAL and structure.nonconvex:
         status = Status.LOCALLY_OPTIMAL
@@ -97,7 +100,7 @@ def check(job: Job, candidate: Candidate) -> Verdict:
     )
 
 
-def _violation(job: Job, x: Array, variables: dict[Node, Array]) -> tuple[float, int]:
+def _violation(job: Job, at: Values, x: Array, variables: dict[Node, Array]) -> tuple[float, int]:
     """The worst of the constraints as written and the variables' attributes, and whose it is."""
     problem, worst, culprit = job.structure.problem, 0.0, OBJECTIVE
     lower, upper = job.shared(declared_bounds)
@@ -107,7 +110,7 @@ def _violation(job: Job, x: Array, variables: dict[Node, Array]) -> tuple[float,
         worst, culprit = float(shares.max()), job.structure.form.owner(int(outside[shares.argmax()]))
     limits = [(c.id, c.difference, c.relation) for c in problem.constraints]
     limits += [(v.id, v.node, ">>") for v in problem.variables if v.semidefinite]
-    at, sizes = job.values.at(variables), None
+    sizes = None
     for id, difference, relation in limits:
         excess = excess_of(at(difference), relation)
         if not excess.any():
@@ -127,6 +130,8 @@ def excess_of(difference: Array, relation: str) -> Array:
         return np.asarray(np.abs(difference))
     signed = difference if relation in ("<=", "<<") else -difference
     if relation in (">>", "<<") and signed.size and np.isfinite(signed).all():
+        if signed.ndim == 2 and signed.dtype.kind != "c" and cholesky(-signed) is not None:
+            return np.zeros(())
         signed = np.linalg.eigvalsh(signed)[..., -1]
     return np.asarray(np.maximum(signed.real, 0))
 
@@ -140,7 +145,7 @@ def _share(excess: Array, relation: str, at: Values, size: Node) -> float:
     )
 
 
-def _with_optimality(job: Job, candidate: Candidate, verdict: Verdict) -> tuple[Verdict, Reason | None]:
+def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdict) -> tuple[Verdict, Reason | None]:
     """With the figure and whose evidence it rests on; and any flaw that no figure shows."""
     structure, tolerance, x = job.structure, job.options.tolerance, verdict.x
     assert x is not None
@@ -156,17 +161,17 @@ def _with_optimality(job: Job, candidate: Candidate, verdict: Verdict) -> tuple[
     if not structure.terms:
         return verdict._replace(optimality=0.0, gradient=np.zeros_like(x)), None
     figure, flaw = math.inf, None
-    smooth = structure.kind != "lp" and not structure.constrained and not (structure.kinks and candidate.slopes)
+    smooth = structure.kind != "lp" and not structure.constrained and not candidate.slopes
     if smooth := smooth and all(node.op.differentiable for _, node in structure.atoms):
         figure, flaw = _as_smooth(job, x)
     if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
-        certificate = Certificate(structure.form, job.values, x, candidate.multipliers, candidate.slopes)
+        certificate = Certificate(structure.form, at, x, candidate.multipliers, candidate.slopes)
         figure = min(figure, certificate.optimality(tolerance))
-        verdict = verdict._replace(gradient=certificate.reduced)
+        verdict = verdict._replace(gradient=certificate.reduced(tolerance) if structure.kind == "lp" else None)
     if (
         figure > tolerance
         and structure.bounded_below
-        and (above := share_above_zero(structure.form, job.values, x)) <= tolerance
+        and (above := share_above_zero(structure.form, at, x)) <= tolerance
     ):
         return verdict._replace(optimality=above), None
     # Where an atom has no prox, a solver's dual for it cannot be verified, and its gradient has half the digits.

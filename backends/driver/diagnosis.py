@@ -71,7 +71,7 @@ def conflict(job: Job) -> Conflict:
     def conflicts(some: list[Limit]) -> bool:
         nonlocal sure
         part = _feasibility(job, some, clock())
-        choice = driver.choose(part.structure, part.options)
+        choice = driver.choose(part)
         status = driver.solve(part, choice).verdict.status if choice.backends and clock() else Status.LIMIT
         sure &= status not in (Status.LIMIT, Status.FAILED)
         return status is Status.INFEASIBLE

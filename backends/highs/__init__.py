@@ -9,10 +9,9 @@ import numpy as np
 
 from plainopt.backends.highs.integers import relative_gap, search
 from plainopt.backends.highs.program import LinearProgram, Solver, epigraph, linear_program
-from plainopt.backends.numerics.job import Candidate, Job, Options, Status
+from plainopt.backends.numerics.job import Candidate, Job, Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
-from plainopt.dsl.structure.classify import Structure
 
 TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 ATTEMPTS: list[dict[str, Any]] = [{}, TIGHT, TIGHT | {"scaled": False, "presolve": "off"}]
@@ -23,7 +22,8 @@ class Highs:
     name = "highs"
     methods = ("simplex", "interior_point", "branch_and_bound")
 
-    def declines(self, structure: Structure, options: Options) -> Reason | None:
+    def declines(self, job: Job) -> Reason | None:
+        structure, options = job.structure, job.options
         if structure.kind != "lp":
             for id, node in structure.atoms:
                 if not node.op.pieces(node):
@@ -35,14 +35,15 @@ class Highs:
             return Reason(OBJECTIVE, "has no integer variable to branch on")
         return None
 
-    def suits(self, structure: Structure) -> bool:
+    def suits(self, job: Job) -> bool:
         return True
 
-    def method(self, structure: Structure, options: Options) -> str:
+    def method(self, job: Job) -> str:
+        structure, options = job.structure, job.options
         return options.method or ("branch_and_bound" if structure.integers else "simplex")
 
     def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
-        program, method = job.shared(linear_program), self.method(job.structure, job.options)
+        program, method = job.shared(linear_program), self.method(job)
         if (
             (program.lower > program.upper).any()
             or np.isposinf(program.lower).any()

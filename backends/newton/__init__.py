@@ -20,7 +20,6 @@ from plainopt.backends.numerics.job import Candidate, Job, Options, Status
 from plainopt.backends.numerics.optimality import Bounds, job_bounds, way_down
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
-from plainopt.dsl.structure.classify import Structure
 
 MOST_ITERATIONS = {"gradient": 200_000, "lbfgs": 50_000, "sgd": 10**9, "adam": 10**9}
 WARY_DAMPING = 1e3
@@ -37,7 +36,8 @@ class Newton:
     name = "newton"
     methods = ("lm", "gauss_newton", "newton", "gradient", "lbfgs", "sgd", "adam")
 
-    def declines(self, structure: Structure, options: Options) -> Reason | None:
+    def declines(self, job: Job) -> Reason | None:
+        structure, options = job.structure, job.options
         if structure.integers:
             return Reason(structure.integers[0], "is integer, and newton needs continuous variables")
         if structure.semidefinite:
@@ -55,16 +55,17 @@ class Newton:
             return Reason(OBJECTIVE, f"is no sum over rows of data with at most bounds, which {method} needs")
         return None
 
-    def suits(self, structure: Structure) -> bool:
-        return bool(structure.nonconvex or not structure.constrained)
+    def suits(self, job: Job) -> bool:
+        return bool(job.structure.nonconvex or not job.structure.constrained)
 
-    def method(self, structure: Structure, options: Options) -> str:
+    def method(self, job: Job) -> str:
+        structure, options = job.structure, job.options
         general = structure.constrained or any(node.op.pieces(node) for node in structure.kinks)
         inner = _inner_method(options, fit=not general and has_jacobian(structure, options))
         return f"augmented_lagrangian with {inner}" if general else inner
 
     def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
-        name = self.method(job.structure, job.options)
+        name = self.method(job)
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, name)
             return

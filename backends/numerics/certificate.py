@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
 from plainopt.backends.numerics.quadratics import EPSILON
 from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.calculus.derivatives import flat_gradient, magnitude
-from plainopt.dsl.core.arithmetic import ONE, Power
+from plainopt.dsl.core.arithmetic import MULTIPLY, ONE, Bilinear, Power
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import CONCAVE, Node, constant, unknown, varies, walk
 from plainopt.dsl.core.values import Values
@@ -29,7 +31,10 @@ def typical_sizes(point: Mapping[Node, Array]) -> dict[Node, Node]:
 
 def ratio(residual: Array | float, size: Array | float) -> Array:
     """Zero over zero passes, and what is not a number does not."""
-    return np.nan_to_num(np.where(np.equal(residual, 0), 0, np.divide(residual, size)), nan=np.inf, posinf=np.inf)
+    shares = np.divide(residual, size)
+    if not math.isnan(shares.sum()):
+        return np.asarray(shares)
+    return np.where(np.equal(residual, 0), 0, np.where(np.isnan(shares), np.inf, shares))
 
 
 def in_dual_cone(y: Array, cone: Cone) -> Array:
@@ -43,11 +48,11 @@ class Certificate:
     """The gradient of the Lagrangian, in which each given subgradient is first made an exact one at a nearby point."""
 
     def __init__(
-        self, form: Form, values: Values, x: Array, multipliers: Mapping[int, Array], slopes: Mapping[Node, Array]
+        self, form: Form, at: Values, x: Array, multipliers: Mapping[int, Array], slopes: Mapping[Node, Array]
     ) -> None:
-        self.form, self.values, self.x, self.slopes = form, values, x, slopes
-        self.at = form.layout.at(values, x)
-        self.gap = 0.0
+        """`at` are the values at x."""
+        self.form, self.at, self.x, self.slopes = form, at, x, slopes
+        self.gap, self.given = 0.0, dict[Node, Array]()
         self.seeds = {form.objective: ONE}
         for k, given in multipliers.items():
             _, argument, cone, _, _ = form.conditions[k]
@@ -59,11 +64,12 @@ class Certificate:
                     self.seeds[argument] + self._given(y) if argument in self.seeds else self._given(y)
                 )
         self.node = flat_gradient(self.seeds, form.layout.variables, self._subgradient if slopes else None)
-        self.gradient = self.reduced = self.at(self.node)  # `optimality` clears the latter of what is only rounding.
+        self.gradient = self.at(self.node)
 
     def _given(self, y: Array) -> Node:
         """Not as data, so that `magnitude` sees the terms that cancel in Aᵀy."""
-        self.at.known[node := unknown(np.shape(y), np.iscomplexobj(y))] = np.asarray(y)
+        node = unknown(np.shape(y), np.iscomplexobj(y))
+        self.at.known[node] = self.given[node] = np.asarray(y)
         return node
 
     def _subgradient(self, node: Node, cotangent: Node) -> Node | None:
@@ -75,6 +81,10 @@ class Certificate:
         weight = (np.minimum if atom.curvature == CONCAVE else np.maximum)(
             np.broadcast_to(at(cotangent), node.shape), 0
         )
+        if atom.kink and (outside := atom.prox(y, weight)) is not None:  # A norm's subgradients are one set for all z.
+            slope = y - outside
+            self.gap += abs(float(np.sum(weight * at(node)) - np.vdot(slope, z).real))
+            return self._given(slope)
         t = PROX_STEP * (np.abs(z).max() or 1) / (np.abs(y).max() or np.abs(weight).max() or 1)
         p = atom.prox(np.asarray(z + t * y), np.asarray(t * weight), *parameters)
         if p is None:
@@ -85,35 +95,60 @@ class Certificate:
         )
         return self._given(np.asarray(slope))
 
+    @cached_property
+    def _forward(self) -> set[Node]:
+        return set(walk(self.seeds, enter=varies))
+
+    @cached_property
+    def _terms(self) -> Array:
+        return self.at(magnitude(self.node, self._forward))
+
+    def reduced(self, enough: float) -> Array:
+        """The gradient, without what is only rounding."""
+        return np.where(np.abs(self.gradient) > enough * 1e-3 * self._terms, self.gradient, 0)
+
     def optimality(self, enough: float) -> float:
-        """The larger of the relative gap and the relative residual. Deep magnitudes are found only if they matter."""
-        sizes = typical_sizes(self.form.layout.unpack(self.x))
-        forward = set(walk(self.seeds, enter=varies))
-        terms = self.at(magnitude(self.node, forward))
-        self.reduced = np.where(np.abs(self.gradient) > enough * 1e-3 * terms, self.gradient, 0)
+        """The larger of the relative gap and the relative residual. What cancels inside a product with data, and then
+        inside a nonlinear function, is found only if it matters."""
         scale = float(self.at(magnitude(self.form.objective)))
-        if (figure := self._figure(terms, scale)) > enough:
+        products = [n for n in walk([self.node], enter=varies) if isinstance(n.op, Bilinear) and n.op is not MULTIPLY]
+        if (
+            figure := self._figure(self.at(magnitude(self.node, {*self._forward, *products})), scale, enough)
+        ) <= enough:
+            return figure
+        terms, sizes = self._terms, typical_sizes(self.form.layout.unpack(self.x))
+        if (figure := self._figure(terms, scale, enough)) > enough:
             for node, seed in self.seeds.items():
                 scale += DEPTH * float(self.at(ABS(seed) * magnitude(node, deep=True, sizes=sizes)).sum())
             deep = np.nan_to_num(self.at(magnitude(self.node, deep=True, sizes=sizes)), posinf=0)
-            figure = min(figure, self._figure(terms + DEPTH * deep, scale if np.isfinite(scale) else 0))
+            figure = min(figure, self._figure(terms + DEPTH * deep, scale if np.isfinite(scale) else 0, enough))
         return figure
 
-    def _figure(self, terms: Array, scale: float) -> float:
+    def _levels_off(self, gain: float) -> bool:
+        """Whether the Lagrangian stops falling along its gradient before it has gained this much."""
+        g = self.gradient
+        there = self.at.at(self.form.layout.unpack(self.x - gain / (g @ g) * g) | self.given)
+        return bool(there(self.node) @ g <= 0)
+
+    def _figure(self, terms: Array, scale: float, enough: float) -> float:
         x, g = self.x, self.gradient
         if largest := np.abs(x).max(initial=0):
-            terms = terms + NEIGHBOURS * scale / largest
-        lower, upper = self.form.bounds(self.values)
+            # A slope is small if it gains little over the unknowns' own size, but they may all be far too near 0.
+            floor, most = min(NEIGHBOURS, 1 / len(x)) * scale / largest, terms.max()
+            doubtful = floor > most and np.abs(g).max() > enough * most and not self._levels_off(enough * scale)
+            terms = terms + (most if doubtful else floor)
+        unbalanced = ratio(np.abs(g), terms)
+        if all(c.variable.lower is None and c.variable.upper is None for c in self.form.coordinates):
+            return float(max(unbalanced.max(initial=0), ratio(self.gap, scale)))
+        lower, upper = self.form.bounds(self.at)
         # A bound can take up the gradient, at the price of a gap if the unknown is not quite on it.
         slack = np.where(g == 0, 0, np.abs(g) * np.where(g > 0, x - lower, upper - x))
-        unbalanced = ratio(np.abs(g), terms)
         bound = ratio(slack, scale) < unbalanced
         return float(max(unbalanced[~bound].max(initial=0), ratio(self.gap + slack[bound].sum(), scale)))
 
 
-def share_above_zero(form: Form, values: Values, x: Array) -> float:
-    """For an objective that cannot be negative: its value, against what cancels to make it."""
-    at = form.layout.at(values, x)
+def share_above_zero(form: Form, at: Values, x: Array) -> float:
+    """For an objective that cannot be negative: its value at x, against what cancels to make it."""
     if not (value := float(at(form.objective))):
         return 0.0
     sizes = typical_sizes(form.layout.unpack(x))

@@ -116,13 +116,13 @@ class Backend(Protocol):
     @property
     def methods(self) -> Sequence[str]: ...
 
-    def declines(self, structure: Structure, options: Options) -> Reason | None:
+    def declines(self, job: Job) -> Reason | None:
         """Why it cannot take the problem."""
 
-    def suits(self, structure: Structure) -> bool:
+    def suits(self, job: Job) -> bool:
         """Whether `auto` should prefer it to those that follow."""
 
-    def method(self, structure: Structure, options: Options) -> str:
+    def method(self, job: Job) -> str:
         """The algorithm that it will begin with."""
 
     def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:

@@ -33,6 +33,10 @@ class Reduction(Atom):
     def gradient(self, y: Node) -> Node:
         raise NotImplementedError
 
+    def bend(self, y: Node) -> Node:
+        """Something like the diagonal of the Hessian, by which a step may be scaled."""
+        raise NotImplementedError
+
     def spread(self, y: Node) -> Node:
         """A value for each row, ready to broadcast against the rows."""
         return reshape(y, y.shape + (1,) * self.reduced) if y.shape else y

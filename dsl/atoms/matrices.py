@@ -8,6 +8,7 @@ import numpy as np
 
 from plainopt.dsl.atoms.axes import Reduction
 from plainopt.dsl.atoms.piecewise import LARGEST, water_level
+from plainopt.dsl.core.arithmetic import real
 from plainopt.dsl.core.linear import SegmentSum, broadcast, gather, reshape, swap_last, total
 from plainopt.dsl.core.matrix import Array, Matrix, Sparse
 from plainopt.dsl.core.products import PRODUCT, adjoint, product_matrix
@@ -38,6 +39,7 @@ __all__ = [
 ]  # fmt: skip
 
 ASYMMETRY = 1e-8  # Relative to the largest entry: more than rounding explains.
+SQUARABLE = 1e8  # Of a squared singular value to another, up to which both keep half their digits in a Gram matrix.
 
 
 def _hermitian(x: Array, name: str) -> Array:
@@ -83,6 +85,16 @@ class NuclearNorm(Spectral):
     def shrunk(self, spectrum: Array, step: Array) -> Array:
         return np.asarray(np.maximum(spectrum - step, 0))
 
+    def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
+        """From the smaller Gram matrix, several times faster, unless squaring would drown the values near the step."""
+        if v.shape[0] < v.shape[1]:
+            return self.prox(v.T, step).T
+        if not (gram := v.conj().T @ v).trace().real <= SQUARABLE * step**2:
+            return super().prox(v, step)
+        squares, right = np.linalg.eigh(gram)
+        right, sizes = right[:, squares > step**2], np.sqrt(squares[squares > step**2])
+        return np.asarray(v @ (right * (1 - step / sizes)) @ right.conj().T)
+
 
 class SpectralNorm(Spectral):
     name, kink, curvature, sign = "norm_spectral", True, CONVEX, NONNEGATIVE
@@ -108,8 +120,11 @@ class LogDeterminant(Spectral):
     name, symmetric, curvature, domain = "logdet", True, CONCAVE, "a positive definite matrix"
     differentiable = True
 
-    def of_spectrum(self, spectrum: Array) -> Any:
-        return np.log(spectrum).sum()
+    def value(self, x: Array) -> Any:
+        try:
+            return 2 * np.log(np.linalg.cholesky(_hermitian(x, self.name)).diagonal().real).sum()
+        except np.linalg.LinAlgError:
+            return np.nan
 
     def shrunk(self, spectrum: Array, step: Array) -> Array:
         """The step of a concave atom is negative."""
@@ -117,8 +132,11 @@ class LogDeterminant(Spectral):
         return np.asarray(np.where(spectrum > 0, (spectrum + root) / 2, -2 * step / (root - spectrum)))
 
     def gradient(self, y: Node) -> Node:
-        (x,) = y.children
-        return Solve()(x, constant(np.eye(x.shape[0])))
+        return Inverse()(*y.children)
+
+    def bend(self, y: Node) -> Node:
+        sizes = real(_diagonal(self.gradient(y)))
+        return -(reshape(sizes, (sizes.size, 1)) * sizes)
 
 
 class Rank(Reduction):
@@ -167,6 +185,25 @@ class Solve(Atom):
 
     def curvature_of(self, node: Node, known: Signs) -> int:
         return UNKNOWN if node.children[0].degree else AFFINE
+
+
+class Inverse(Atom):
+    """Its derivatives are products with its own value, so they need no further factorisation."""
+
+    name, domain = "inverse", Solve.domain
+
+    def shape(self, *children: Node) -> Shape:
+        return children[0].shape
+
+    def value(self, a: Array) -> Any:
+        return Solve().value(a, np.eye(len(a), dtype=a.dtype))
+
+    def reverse(self, node: Node, k: int, cotangent: Node) -> Node:
+        return -PRODUCT(PRODUCT(adjoint(node), broadcast(cotangent, node.shape)), adjoint(node))
+
+    def forward(self, node: Node, k: int, jacobian: Matrix, value: Evaluate) -> Matrix:
+        inner = jacobian.left(product_matrix(-value(node), node.shape, on_left=False))
+        return inner.left(product_matrix(value(node), node.shape, on_left=True))
 
 
 class Kronecker(Atom):

@@ -11,7 +11,7 @@ from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.atoms.reductions import length, norm2
 from plainopt.dsl.core.arithmetic import add
 from plainopt.dsl.core.conditions import Compare
-from plainopt.dsl.core.linear import Pad, along, cut, flatten, gather, stack, total
+from plainopt.dsl.core.linear import Pad, along, cut, flatten, gather, stack, total, transpose
 from plainopt.dsl.surface.conversion import expression, labels_in, numbers, real_numbers
 from plainopt.dsl.surface.expr import Expr, Operand
 from plainopt.dsl.surface.operators import aligned, entrywise
@@ -57,7 +57,7 @@ def tv(image: Operand) -> Expr:
     if len(shape) == 1:
         return given.with_node(total(ABS(steps[0])))
     padded = [Pad(along(shape, axis, 0, shape[axis] - 1), shape)(step) for axis, step in enumerate(steps)]
-    return given.with_node(total(length(stack(padded, -1))))
+    return given.with_node(total(length(transpose(stack(padded), [*range(1, len(shape) + 1), 0]))))
 
 
 @function(r"\#\{i : |r_i| \le t\}")

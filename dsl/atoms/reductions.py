@@ -39,9 +39,11 @@ class Norm2(Reduction):
     def gradient(self, y: Node) -> Node:
         return RATIO(y.children[0], self.spread(y))
 
+    def bend(self, y: Node) -> Node:
+        return RATIO(ONE, self.spread(y))
+
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
-        length = self.value(v)
-        return np.asarray(v * RATIO.value(np.maximum(length - step, 0), np.asarray(length))[..., None])
+        return np.asarray(v * (1 - step / np.maximum(self.value(v), np.maximum(step, 1e-300)))[..., None])
 
     def keeps_rows(self, node: Node) -> bool:
         return node.ndim > 0
@@ -61,6 +63,9 @@ class LogSumExp(Reduction):
 
     def gradient(self, y: Node) -> Node:
         return Exp()(y.children[0] - self.spread(y))
+
+    def bend(self, y: Node) -> Node:
+        return self.gradient(y)
 
 
 class Nonzero(Flat):

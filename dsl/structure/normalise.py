@@ -89,7 +89,7 @@ class Normaliser:
         else:
             argument = self.provably_real(difference, id)
             yield Condition(
-                id, argument, Cone.ZERO if relation == "==" else Cone.NONPOSITIVE, factor, _is_simple(argument)
+                id, argument, Cone.ZERO if relation == "==" else Cone.NONPOSITIVE, factor, is_simple(argument)
             )
 
     def vanishes(self, node: Node, part: Callable[[Node], Node], size: Node) -> bool:
@@ -134,7 +134,7 @@ def _mean(node: Node) -> Node:
     return total(node) / max(node.size, 1)
 
 
-def _is_simple(node: Node) -> bool:
+def is_simple(node: Node) -> bool:
     """Whether it is a selection of one variable, times data, plus data."""
     while node.degree == 1 and node.children:
         varying = [child for child in node.children if child.degree]

@@ -74,9 +74,10 @@ def numeric(value: Any) -> Any:
         _refuse(value)
     dtype = complex if value.dtype.kind == "c" else float
     if is_sparse(value):
-        from scipy.sparse import csr_array
+        from scipy.sparse import csc_array, csr_array
 
-        return csr_array(value, dtype=dtype) if value.ndim == 2 else value.toarray().astype(dtype)
+        compressed = csc_array if value.format == "csc" else csr_array
+        return compressed(value, dtype=dtype) if value.ndim == 2 else value.toarray().astype(dtype)
     return np.asarray(np.ma.filled(value.astype(dtype, copy=False), np.nan))
 
 

@@ -128,7 +128,7 @@ def test_explain_does_not_solve_and_says_why(run):
     status, out, _ = run("var x; minimize x^3", "--explain")
     assert status == 0
     assert all(
-        words in out for words in ("nonlinear", "newton", "cvxpy  declines: the objective is not provably convex")
+        words in out for words in ("nonlinear", "newton", "cvxpy     declines: the objective is not provably convex")
     )
     assert run("var x; minimize abs(x)", "--explain", "--json")[1]["backend"] == "highs"
 

@@ -1,0 +1,138 @@
+"""The engine for convex losses and penalties of affine maps: regression, images and matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from plainopt.backends.numerics.functions import LARGEST_DENSE
+from plainopt.backends.numerics.job import Candidate, Job, Status
+from plainopt.backends.proximal.clock import Clock, OutOfTime
+from plainopt.backends.proximal.composite import Answer, Composite
+from plainopt.backends.proximal.descent import Descent, losses_of
+from plainopt.backends.proximal.interior import Interior, is_piecewise
+from plainopt.backends.proximal.maps import Blocks, Choice
+from plainopt.backends.proximal.penalty import Penalty
+from plainopt.backends.proximal.pieces import Kinked, Semidefinite, Square
+from plainopt.backends.proximal.recognise import Unfit
+from plainopt.backends.proximal.splitting import Splitting
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
+
+MOST_PIECES = 20  # Each costs a few calls in each iteration.
+LARGE_SMOOTH, LARGE_LINEAR = 200_000, 20_000  # Entries of data from which newton and HiGHS are slower.
+LARGE_CONE = 10  # The order up to which an interior point is fast enough.
+SMALL_SPLIT, FEW_SWEEPS, MOST_SWEEPS = 1000, 1500, 100_000  # With so few unknowns, cvxpy is soon the faster way.
+NEEDS = {
+    "working_set": "is no smooth loss plus penalties on the unknowns themselves",
+    "mehrotra": f"is not made of squares and linear pieces in at most {LARGEST_DENSE:,} unknowns",
+}
+
+
+class _Reading:
+    """The model as pieces, and the methods that can take it, the best first."""
+
+    def __init__(self, job: Job) -> None:
+        # Once it has freed a block this large, the C allocator keeps smaller ones, and need not map new pages for each.
+        np.empty(30 * 2**20, np.uint8)
+        self.model = model = Composite(job)
+        self.penalty = Penalty(model)
+        self.losses = losses_of(model, self.penalty)
+        piecewise = all(map(is_piecewise, model.pieces)) and model.n <= LARGEST_DENSE
+        explicit = all(isinstance(p.map, (Blocks, Choice)) or p.map.height * model.n <= 1e5 for p in model.pieces)
+        equations = sum(p.map.height for p in model.pieces if isinstance(p, Kinked) and p.is_equation)
+        can = {
+            "working_set": self.losses,
+            "mehrotra": piecewise and explicit and equations <= LARGEST_DENSE,
+            "admm": True,
+        }
+        self.methods = [name for name, able in can.items() if able and job.options.method in (None, name)]
+
+    @cached_property
+    def dense_entries(self) -> int:
+        return sum(p.map.stored for p in self.model.pieces if isinstance(p.map, Blocks) and p.map.is_dense)
+
+    def answers(self, method: str, clock: Clock) -> Iterator[Answer]:
+        if method == "working_set" and self.losses:
+            return Descent(self.model, self.penalty, self.losses, clock).answers()
+        if method == "mehrotra":
+            return Interior(self.model, clock).answers()
+        options = clock.job.options
+        has_successor = options.backend == "auto" and options.method is None and self.model.n <= SMALL_SPLIT
+        return Splitting(self.model, self.penalty, clock, FEW_SWEEPS if has_successor else MOST_SWEEPS).answers()
+
+
+class Proximal:
+    name = "proximal"
+    methods = ("working_set", "mehrotra", "admm")
+
+    def declines(self, job: Job) -> Reason | None:
+        structure, method = job.structure, job.options.method
+        if structure.integers:
+            return Reason(structure.integers[0], "is integer, and proximal needs continuous variables")
+        if structure.nonconvex:
+            return structure.nonconvex
+        if job.options.backend == "auto" and not method and structure.kind == "lp" and not structure.atoms:
+            return Reason(OBJECTIVE, "is linear, with no loss or penalty")
+        try:
+            reading = job.shared(_Reading)
+        except Unfit as unfit:
+            return unfit.reason
+        return Reason(OBJECTIVE, f"{NEEDS[method]}, which {method} needs") if method and not reading.methods else None
+
+    def suits(self, job: Job) -> bool:
+        structure, reading = job.structure, job.shared(_Reading)
+        pieces, first = reading.model.pieces, reading.methods[0]
+        if structure.kind == "lp":
+            is_large = reading.dense_entries >= LARGE_LINEAR or any(
+                not isinstance(p.map, (Blocks, Choice)) and p.map.height >= LARGE_LINEAR for p in pieces
+            )
+            return is_large and first == "mehrotra"
+        if not (structure.constrained or structure.kinks or structure.semidefinite):
+            # A plain linear fit needs its Gram matrix for the error bars, and has its answer then.
+            plain = (
+                all(isinstance(p, Square) and not isinstance(p.map, Choice) for p in pieces)
+                and not reading.penalty.boxed
+            )
+            large = (
+                reading.model.n >= 40 and sum(p.map.stored for p in pieces if isinstance(p.map, Blocks)) >= LARGE_SMOOTH
+            )
+            return first == "working_set" and large and not plain
+        if first == "working_set":
+            return True
+        if first == "mehrotra":
+            return reading.dense_entries > 0 or bool(structure.kinks)
+        cones = [piece.argument.shape[-1] for piece in pieces if isinstance(piece, Semidefinite)]
+        return len(reading.penalty.rest) <= MOST_PIECES and (
+            bool(structure.kinks) or max(cones, default=0) > LARGE_CONE or reading.model.n > LARGEST_DENSE
+        )
+
+    def method(self, job: Job) -> str:
+        return job.shared(_Reading).methods[0]
+
+    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+        reading = job.shared(_Reading)
+        model, clock = reading.model, Clock(reading.model)
+        if job.box.contradicts:
+            yield Candidate(Status.INFEASIBLE, reading.methods[0])
+            return
+
+        def claimed(method: str, status: Status, answer: Answer | None) -> Candidate:
+            candidate = model.candidate(method, status, answer) if answer else Candidate(status, method)
+            candidate.iterations, candidate.history = clock.iterations, list(clock.history)
+            return candidate
+
+        for method in reading.methods:
+            try:
+                for answer in reading.answers(method, clock):
+                    yield claimed(method, Status.OPTIMAL if answer.converged else Status.FEASIBLE, answer)
+            except np.linalg.LinAlgError:
+                continue
+            except (OutOfTime, KeyboardInterrupt):
+                yield claimed(method, Status.LIMIT, clock.latest and clock.latest())
+                return
+        failed = claimed(reading.methods[-1], Status.FAILED, None)
+        failed.warnings.append(Reason(OBJECTIVE, "has no minimum that proximal could find"))
+        yield failed

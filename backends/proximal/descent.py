@@ -1,0 +1,202 @@
+"""Smooth losses plus a penalty: proximal Newton steps on a working set of the unknowns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+
+from plainopt.backends.numerics.quadratics import EPSILON, TINY, conjugate_gradients
+from plainopt.backends.proximal.clock import Clock
+from plainopt.backends.proximal.composite import Answer, Composite
+from plainopt.backends.proximal.hessian import Bent, Hessian
+from plainopt.backends.proximal.maps import Blocks, Choice, Factor, Map
+from plainopt.backends.proximal.penalty import Parts, Penalty
+from plainopt.backends.proximal.pieces import Length, Local, Norm, Smooth, Square
+from plainopt.backends.proximal.subproblem import Subproblem
+from plainopt.dsl.atoms.reductions import Norm2
+from plainopt.dsl.core.matrix import Array
+
+MOST_STEPS, MOST_HALVINGS = 150, 50
+EXACT_FIT = 1e-3  # A residual whose length is this share of the objective is on its way to the kink at 0.
+FIRST_SET, FIRST_SHARE = 100, 1 / 30  # So many unknowns may enter the working set at once, or that share of all.
+
+
+def losses_of(model: Composite, penalty: Penalty) -> list[Smooth] | None:
+    """What the penalty has left, if that is smooth. So is the length of a residual, unless the fit is exact."""
+    losses = [
+        Length(piece, model.values)
+        if isinstance(piece, Norm) and type(piece.atom) is Norm2 and piece.node.size == 1 and not piece.order
+        else piece
+        for piece in penalty.rest
+    ]
+    smooth = [loss for loss in losses if isinstance(loss, Smooth)]
+    return smooth if smooth and len(smooth) == len(losses) else None
+
+
+class _Point:
+    def __init__(self, method: Descent, x: Array, images: list[Array] | None = None) -> None:
+        self.method, self.x = method, x
+        images = images or [loss.map(x).copy() for loss in method.losses]
+        self.locals = [loss.at(z) for loss, z in zip(method.losses, images)]
+        self.penalty = method.penalty.value(x)
+        terms = [self.penalty, float(method.model.cost @ x), *(local.value for local in self.locals)]
+        self.cost, self.size = sum(terms), sum(map(abs, terms))
+
+    @property
+    def is_inside(self) -> bool:
+        return math.isfinite(self.cost) and all(math.isfinite(local.gradient.sum()) for local in self.locals)
+
+    @cached_property
+    def gradient(self) -> Array:
+        pulls = (local.piece.map.transposed(local.gradient) for local in self.locals)
+        return np.asarray(sum(pulls, self.method.model.cost))
+
+
+class Descent:
+    def __init__(self, model: Composite, penalty: Penalty, losses: list[Smooth], clock: Clock) -> None:
+        self.model, self.penalty, self.losses, self.clock = model, penalty, losses, clock
+        self.is_quadratic = all(isinstance(loss, Square) for loss in losses)
+        self.subproblem = Subproblem(clock.is_late)
+        self.curvature = np.zeros(model.n)  # As it was last seen.
+        self.damping = 1.0
+        self._maps: tuple[Array | None, list[Map]] = None, [loss.map for loss in losses]
+        self._hessian: Hessian | None = None
+
+    def answers(self) -> Iterator[Answer]:
+        """Each is within a tighter goal than the last."""
+        goal, point, before = self.clock.tolerance, self._start(), math.inf
+        for _ in range(MOST_STEPS * point.is_inside):
+            left, parts = self.penalty.balanced(point.x, point.gradient)
+            answer = partial(self._answer, point, left, parts)
+            if (figure := self._figure(point, left)) <= goal:
+                yield answer()
+                goal = figure / 30
+            self.clock.tick(answer, figure)
+            chosen = self._working_set(point.x, left)
+            settled = chosen is None or np.count_nonzero(left != 0) <= len(chosen)
+            accuracy = 0.1 if not settled else 1e-3 if self.is_quadratic else min(0.1, 0.5 * (figure / before) ** 1.5)
+            new = self._step(point, chosen, min(max(accuracy, 0.3 * goal / figure, 1e-4), 0.3))
+            if new is None or (figure > 0.5 * before and point.cost - new.cost <= 4 * EPSILON * point.size):
+                break
+            if any(
+                isinstance(a.piece, Length) and b.value < EXACT_FIT * new.size for a, b in zip(point.locals, new.locals)
+            ):
+                return
+            point, before = new, figure if figure < math.inf else 1e300
+        else:
+            return
+        yield answer()
+
+    def _answer(self, point: _Point, left: Array, parts: Parts) -> Answer:
+        duals = self.penalty.duals(parts)
+        for piece in self.penalty.rest:
+            if piece not in self.losses or (isinstance(piece, Square) and isinstance(piece.map, Choice)):
+                duals[piece] = next(local.gradient for local in point.locals if local.piece.map is piece.map)
+        self.model.absorbed(left, duals)
+        return Answer(point.x, duals)
+
+    def _start(self) -> _Point:
+        penalty = self.penalty
+        x = penalty.nearest(np.zeros(self.model.n) if penalty.centre is None else penalty.centre)
+        origin = [np.zeros(loss.map.height) + loss.map.offset for loss in self.losses]
+        if (point := _Point(self, x, None if x.any() else origin)).is_inside:
+            return point
+        outside = [local.piece for local in point.locals if not np.isfinite(local.value + local.gradient.sum())]
+        inward, _ = conjugate_gradients(
+            lambda v: np.asarray(sum(loss.map.transposed(loss.map.times(v)) for loss in outside)),
+            np.asarray(sum(loss.map.transposed(loss.inside() - loss.map.offset) for loss in outside)),
+            lambda v: v,
+            1e-6,
+            100,
+        )
+        if inward is None:
+            return point
+        best = _Point(self, penalty.nearest(inward))
+        for factor in (4, 0.25):
+            while (trial := _Point(self, penalty.nearest(factor * best.x))).cost < best.cost:
+                best = trial
+        return best
+
+    def _figure(self, point: _Point, left: Array) -> float:
+        """A bound on the relative duality gap, or where there is none, the root of what a step would still gain.
+
+        With the gradient scaled down until a norm's weight covers it, the dual is feasible, and the gap is the share
+        by which it was scaled. A square on an unknown takes up any gradient, for a gap that is its square.
+        """
+        _, kink, _, group = self.penalty.in_force()
+        rows = np.flatnonzero(left != 0)
+        weight = sum((array[rows] for array in (kink, group) if array is not None), np.zeros(len(rows)))
+        sizes = np.abs(left[rows]) if group is None else self.penalty.lengths(left)[rows]
+        figure = float(np.where(weight > 0, sizes / weight, 0).max(initial=0))
+        if len(rows := rows[weight == 0]):
+            convexity = self.model.convexity[rows]
+            bends = np.where(convexity > 0, convexity, 1e-2 * self.curvature[rows])
+            figure = max(figure, math.sqrt(float((left[rows] ** 2 / bends).sum()) / (2 * point.size + TINY)))
+        if self.penalty.limit:
+            unused = np.abs(self.penalty.multipliers.value) @ np.abs(self.penalty.excess(point.x)[0])
+            figure = max(figure, float(unused) / (point.size + TINY))
+        return figure
+
+    def _working_set(self, x: Array, left: Array) -> Array | None:
+        """Those that move, and as many again of those that most want to; None for all."""
+        if self.penalty.is_empty:
+            return None
+        chosen = self.penalty.moving(x)
+        room = max(int(np.count_nonzero(chosen)), FIRST_SET, min(int(FIRST_SHARE * len(x)), 100 * FIRST_SET))
+        wanting = np.flatnonzero((left != 0) & ~chosen)
+        if len(wanting) > room:
+            urge = np.abs(left[wanting]) if self.penalty.groups is None else self.penalty.lengths(left)[wanting]
+            wanting = wanting[urge >= np.partition(urge, -room)[-room]]
+        chosen[wanting] = True
+        if (groups := self.penalty.groups) is not None:
+            chosen = np.bincount(groups, chosen)[groups] > 0
+        if (last := self._maps[0]) is not None and 0.7 * len(last) < np.count_nonzero(chosen) == chosen[last].sum():
+            return last
+        return np.flatnonzero(chosen) if np.count_nonzero(chosen) < 0.7 * len(x) else None
+
+    def _curvature(self, point: _Point, chosen: Array | None) -> Hessian:
+        rows = slice(None) if chosen is None else chosen
+        if chosen is not self._maps[0]:
+            maps = [loss.map if chosen is None else loss.map.restricted(chosen) for loss in self.losses]
+            self._maps, self._hessian = (chosen, maps), None
+        if self._hessian is None or not self.is_quadratic:
+            parts, added, guess = [], np.zeros(self.model.n)[rows], None
+            for local, own in zip(point.locals, self._maps[1]):
+                whole, weights = local.piece.map, self._damped(local)
+                if isinstance(whole, Choice) and not local.piece.coupled:
+                    added = added + whole.squares(weights)[rows]
+                    continue
+                parts.append(Bent(own, weights, local if local.piece.coupled else None))
+                if not isinstance(own, Blocks):
+                    guess = whole.squares(weights)[rows] + (0 if guess is None else guess)
+            self._hessian = Hessian(parts, added, guess)
+        return self._hessian
+
+    def _damped(self, local: Local) -> Factor:
+        """Far from the answer a loss may be straight. It is then given the curvature of a secant to about 0."""
+        if isinstance(local.piece, Square) or local.piece.coupled:
+            return local.bend
+        sizes = np.abs(local.z)
+        typical = float(sizes.mean())
+        return np.maximum(local.bend, self.damping * np.abs(local.gradient) / (sizes + typical) if typical else 0)
+
+    def _step(self, point: _Point, chosen: Array | None, accuracy: float) -> _Point | None:
+        rows, hessian = slice(None) if chosen is None else chosen, self._curvature(point, chosen)
+        penalty = self.penalty if chosen is None else self.penalty.restricted(chosen, point.x)
+        target = point.x.copy()
+        target[rows] = self.subproblem.solve(hessian, point.gradient[rows], point.x[rows], penalty, accuracy)
+        self.curvature[rows], step = self.subproblem.diagonal, target - point.x
+        if not step.any():
+            return None
+        moves = [own.times(step[rows]) for own in self._maps[1]]
+        promised = float(point.gradient @ step) + self.penalty.value(target) - point.penalty
+        for share in 0.5 ** np.arange(MOST_HALVINGS):
+            images = [local.z + share * move for local, move in zip(point.locals, moves)]
+            trial = _Point(self, target if share == 1 else point.x + share * step, images)
+            if trial.cost <= point.cost + 0.01 * share * promised + 64 * EPSILON * point.size and trial.is_inside:
+                self.damping = min(self.damping * (0.1 if share == 1 else 10 / share), 1)
+                return trial
+        return None
