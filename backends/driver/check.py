@@ -137,7 +137,7 @@ def excess_of(difference: Array, relation: str) -> Array:
 
 
 def _share(excess: Array, relation: str, at: Values, size: Node) -> float:
-    sizes = np.where(np.isfinite(at(size)), at(size), 0)
+    sizes = np.where(np.isfinite(found := at.once(size)), found, 0)
     return float(
         ratio(
             excess, sizes.max(axis=(-1, -2)) if relation in (">>", "<<") and excess.ndim < sizes.ndim else sizes

@@ -101,7 +101,7 @@ class Certificate:
 
     @cached_property
     def _terms(self) -> Array:
-        return self.at(magnitude(self.node, self._forward))
+        return self.at.once(magnitude(self.node, self._forward))
 
     def reduced(self, enough: float) -> Array:
         """The gradient, without what is only rounding."""
@@ -110,17 +110,17 @@ class Certificate:
     def optimality(self, enough: float) -> float:
         """The larger of the relative gap and the relative residual. What cancels inside a product with data, and then
         inside a nonlinear function, is found only if it matters."""
-        scale = float(self.at(magnitude(self.form.objective)))
+        scale = float(self.at.once(magnitude(self.form.objective)))
         products = [n for n in walk([self.node], enter=varies) if isinstance(n.op, Bilinear) and n.op is not MULTIPLY]
         if (
-            figure := self._figure(self.at(magnitude(self.node, {*self._forward, *products})), scale, enough)
+            figure := self._figure(self.at.once(magnitude(self.node, {*self._forward, *products})), scale, enough)
         ) <= enough:
             return figure
         terms, sizes = self._terms, typical_sizes(self.form.layout.unpack(self.x))
         if (figure := self._figure(terms, scale, enough)) > enough:
             for node, seed in self.seeds.items():
-                scale += DEPTH * float(self.at(ABS(seed) * magnitude(node, deep=True, sizes=sizes)).sum())
-            deep = np.nan_to_num(self.at(magnitude(self.node, deep=True, sizes=sizes)), posinf=0)
+                scale += DEPTH * float(self.at.once(ABS(seed) * magnitude(node, deep=True, sizes=sizes)).sum())
+            deep = np.nan_to_num(self.at.once(magnitude(self.node, deep=True, sizes=sizes)), posinf=0)
             figure = min(figure, self._figure(terms + DEPTH * deep, scale if np.isfinite(scale) else 0, enough))
         return figure
 
@@ -128,7 +128,7 @@ class Certificate:
         """Whether the Lagrangian stops falling along its gradient before it has gained this much."""
         g = self.gradient
         there = self.at.at(self.form.layout.unpack(self.x - gain / (g @ g) * g) | self.given)
-        return bool(there(self.node) @ g <= 0)
+        return bool(there.once(self.node) @ g <= 0)
 
     def _figure(self, terms: Array, scale: float, enough: float) -> float:
         x, g = self.x, self.gradient
@@ -152,7 +152,7 @@ def share_above_zero(form: Form, at: Values, x: Array) -> float:
     if not (value := float(at(form.objective))):
         return 0.0
     sizes = typical_sizes(form.layout.unpack(x))
-    size = DEPTH * float(at(magnitude(form.objective, deep=True, sizes=sizes)))
+    size = DEPTH * float(at.once(magnitude(form.objective, deep=True, sizes=sizes)))
     for weight, node in terms_of(form.objective):
         # A higher power has no slope near 0 to pass a magnitude on. It is as small as a square of rounding, or not.
         if isinstance(node.op, Power) and node.op.exponent > 2:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from plainopt.backends.numerics.functions import LARGEST_DENSE
 from plainopt.backends.numerics.job import Candidate, Job, Status
+from plainopt.backends.numerics.optimality import NO_MINIMUM
 from plainopt.backends.proximal.clock import Clock, OutOfTime
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.descent import Descent, losses_of
 from plainopt.backends.proximal.interior import Interior, is_piecewise
-from plainopt.backends.proximal.maps import Blocks, Choice
+from plainopt.backends.proximal.maps import Blocks, Choice, Function
 from plainopt.backends.proximal.penalty import Penalty
 from plainopt.backends.proximal.pieces import Kinked, Semidefinite, Square
 from plainopt.backends.proximal.recognise import Unfit
@@ -25,6 +27,7 @@ MOST_PIECES = 20  # Each costs a few calls in each iteration.
 LARGE_SMOOTH, LARGE_LINEAR = 200_000, 20_000  # Entries of data from which newton and HiGHS are slower.
 LARGE_CONE = 10  # The order up to which an interior point is fast enough.
 SMALL_SPLIT, FEW_SWEEPS, MOST_SWEEPS = 1000, 1500, 100_000  # With so few unknowns, cvxpy is soon the faster way.
+NOT_FOUND = Reason(OBJECTIVE, "has no minimum that proximal could find; cvxpy can show whether there is one")
 NEEDS = {
     "working_set": "is no smooth loss plus penalties on the unknowns themselves",
     "mehrotra": f"is not made of squares and linear pieces in at most {LARGEST_DENSE:,} unknowns",
@@ -54,13 +57,18 @@ class _Reading:
     def dense_entries(self) -> int:
         return sum(p.map.stored for p in self.model.pieces if isinstance(p.map, Blocks) and p.map.is_dense)
 
+    @property
+    def has_operator(self) -> bool:
+        return any(isinstance(p.map, Function) and p.map.height >= LARGE_LINEAR for p in self.model.pieces)
+
     def answers(self, method: str, clock: Clock) -> Iterator[Answer]:
         if method == "working_set" and self.losses:
             return Descent(self.model, self.penalty, self.losses, clock).answers()
         if method == "mehrotra":
             return Interior(self.model, clock).answers()
         options = clock.job.options
-        has_successor = options.backend == "auto" and options.method is None and self.model.n <= SMALL_SPLIT
+        has_successor = options.backend == "auto" and options.method is None
+        has_successor &= self.model.n <= SMALL_SPLIT or clock.job.structure.kind == "lp"
         return Splitting(self.model, self.penalty, clock, FEW_SWEEPS if has_successor else MOST_SWEEPS).answers()
 
 
@@ -86,10 +94,7 @@ class Proximal:
         structure, reading = job.structure, job.shared(_Reading)
         pieces, first = reading.model.pieces, reading.methods[0]
         if structure.kind == "lp":
-            is_large = reading.dense_entries >= LARGE_LINEAR or any(
-                not isinstance(p.map, (Blocks, Choice)) and p.map.height >= LARGE_LINEAR for p in pieces
-            )
-            return is_large and first == "mehrotra"
+            return reading.dense_entries >= LARGE_LINEAR * (1 if first == "mehrotra" else 10) or reading.has_operator
         if not (structure.constrained or structure.kinks or structure.semidefinite):
             # A plain linear fit needs its Gram matrix for the error bars, and has its answer then.
             plain = (
@@ -119,20 +124,21 @@ class Proximal:
             yield Candidate(Status.INFEASIBLE, reading.methods[0])
             return
 
-        def claimed(method: str, status: Status, answer: Answer | None) -> Candidate:
-            candidate = model.candidate(method, status, answer) if answer else Candidate(status, method)
+        def claimed(method: str, answer: Answer | Status) -> Candidate:
+            candidate = Candidate(answer, method) if isinstance(answer, Status) else model.candidate(method, answer)
             candidate.iterations, candidate.history = clock.iterations, list(clock.history)
             return candidate
 
         for method in reading.methods:
             try:
                 for answer in reading.answers(method, clock):
-                    yield claimed(method, Status.OPTIMAL if answer.converged else Status.FEASIBLE, answer)
+                    if (candidate := claimed(method, answer)).status is Status.FAILED:
+                        yield replace(candidate, warnings=[NO_MINIMUM])
+                        return
+                    yield candidate
             except np.linalg.LinAlgError:
                 continue
             except (OutOfTime, KeyboardInterrupt):
-                yield claimed(method, Status.LIMIT, clock.latest and clock.latest())
+                yield claimed(method, clock.latest()._replace(status=Status.LIMIT) if clock.latest else Status.LIMIT)
                 return
-        failed = claimed(reading.methods[-1], Status.FAILED, None)
-        failed.warnings.append(Reason(OBJECTIVE, "has no minimum that proximal could find"))
-        yield failed
+        yield replace(claimed(reading.methods[-1], Status.FAILED), warnings=[NOT_FOUND])

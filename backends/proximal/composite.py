@@ -30,7 +30,7 @@ class Answer(NamedTuple):
 
     x: Array
     duals: Mapping[Piece, Array]
-    converged: bool = True
+    status: Status = Status.OPTIMAL
 
 
 class _Removed(NamedTuple):
@@ -56,14 +56,14 @@ class Composite:
             self._remove_a_variable(limit)
         self.layout = Layout(self._variables)
         self.n = self.layout.size
-        kept = [self.form.layout.stretch(node) for node in self._variables]
-        self.lower, self.upper = (
-            np.concatenate([side[rows] for rows in kept]) if self._removed else side
-            for side in (job.box.lower, job.box.upper)
-        )
+        self.lower, self.upper = self._kept(job.box.lower), self._kept(job.box.upper)
         self.cost = self._costs(self._variables)
         for piece in self._with_inner():
             piece.map = map_of(piece.argument, self.layout, self.values)
+
+    def _kept(self, whole: Array) -> Array:
+        parts = [whole[self.form.layout.stretch(node)] for node in self._variables]
+        return whole if not self._removed else parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _with_inner(self) -> list[Piece]:
         return [*self.pieces, *(inner for piece in self.pieces if isinstance(piece, Ball) for inner in piece.inner)]
@@ -153,10 +153,10 @@ class Composite:
         """With the variables that were removed."""
         point = self.layout.unpack(x)
         for removed in reversed(self._removed):
-            point[removed.variable] = self.values.at(point)(removed.value)
+            point[removed.variable] = self.values.at(point).once(removed.value)
         return self.form.layout.pack(point) if self._removed else x
 
-    def candidate(self, method: str, status: Status, answer: Answer) -> Candidate:
+    def candidate(self, method: str, answer: Answer) -> Candidate:
         """The way back to the normal form."""
         x, duals, evidence = self.whole(answer.x), dict(answer.duals), Evidence()
         needs_all = self._removed or self.job.box.limits
@@ -171,7 +171,7 @@ class Composite:
         if self.job.box.limits:
             pressure = self._pulled(*self._written, duals, list(self.form.layout.variables))
             evidence.multipliers |= self.job.box.multipliers(x, pressure)
-        return Candidate(status, method, x, evidence.multipliers, evidence.slopes)
+        return Candidate(answer.status, method, x, evidence.multipliers, evidence.slopes)
 
     def _pulled(
         self, arguments: Mapping[Piece, Node], linear: Node, duals: Mapping[Piece, Array], by: list[Node]
@@ -182,7 +182,7 @@ class Composite:
             if piece in duals:
                 y = constant(Piece.shaped(piece, duals[piece]))
                 seeds[argument] = seeds[argument] + y if argument in seeds else y
-        return self.values(flat_gradient(seeds, by))
+        return self.values.once(flat_gradient(seeds, by))
 
 
 def _shaped(rows: Factor, like: Node) -> Node:

@@ -83,6 +83,11 @@ class Coupling:
             self._spectra[basis] = found if is_diagonal else None
         return self._spectra[basis]
 
+    def forget(self) -> None:
+        """All that its structure was found with."""
+        self.probe, self._spectra = np.zeros(0), {}
+        vars(self).pop("_probed", None)
+
     def majorant(self, *, uniform: bool) -> Array:
         """A diagonal that is no less than it, by the power method."""
         shape = (
@@ -159,7 +164,11 @@ class Normal:
             if len(spectra[-1][1]) == len(exact):
                 (self.basis, self.spectra), others = spectra[-1], []
                 break
-        thin = [own for own in others if own.is_stencil or (isinstance(own.map, Blocks) and not own.map.is_dense)]
+        thin = [
+            own
+            for own in others
+            if own.is_stencil or (isinstance(own.map, Blocks) and own.map.stored <= 3 * own.map.height)
+        ]
         if (
             others
             and len(thin) == len(others)

@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
+from plainopt.backends.numerics.functions import Function, Point
+from plainopt.backends.numerics.job import Status
+from plainopt.backends.numerics.optimality import Bounds, runs_away
 from plainopt.backends.numerics.quadratics import EPSILON, TINY, conjugate_gradients
 from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
@@ -17,9 +21,12 @@ from plainopt.backends.proximal.penalty import Parts, Penalty
 from plainopt.backends.proximal.pieces import Length, Local, Norm, Smooth, Square
 from plainopt.backends.proximal.subproblem import Subproblem
 from plainopt.dsl.atoms.reductions import Norm2
+from plainopt.dsl.core.arithmetic import SQUARE
 from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import LIKE_ABS
 
 MOST_STEPS, MOST_HALVINGS = 150, 50
+FAINT, COOLING = 20, 5.0
 EXACT_FIT = 1e-3  # A residual whose length is this share of the objective is on its way to the kink at 0.
 FIRST_SET, FIRST_SHARE = 100, 1 / 30  # So many unknowns may enter the working set at once, or that share of all.
 
@@ -67,28 +74,63 @@ class Descent:
 
     def answers(self) -> Iterator[Answer]:
         """Each is within a tighter goal than the last."""
-        goal, point, before = self.clock.tolerance, self._start(), math.inf
-        for _ in range(MOST_STEPS * point.is_inside):
+        if not (point := self._start()).is_inside:
+            return
+        goal = self.clock.tolerance
+        for heat in self._heats(point):
+            penalty, self.penalty = self.penalty, self.penalty.scaled(heat)
+            point = self._descend(_Point(self, point.x), 0.3)[0]
+            self.penalty = penalty
+            point = _Point(self, point.x)
+        while True:
+            point, figure, answer = self._descend(point, goal)
+            if answer is None:
+                return
+            yield answer
+            if figure > goal or not figure:
+                return
+            goal = figure / 30
+
+    def _heats(self, point: _Point) -> list[float]:
+        """Under a faint penalty on wide data, stronger ones are solved first, so that the working set stays small."""
+        rows = sum(loss.map.height for loss in self.losses)
+        if self.penalty.limit or rows >= self.model.n or not self.penalty.taken:
+            return []
+        strongest = self._figure(point, self.penalty.balanced(point.x, point.gradient)[0], norms_only=True)
+        return [COOLING**k for k in range(int(math.log(min(max(strongest / FAINT, 1), 1e12), COOLING)), 0, -1)]
+
+    def _descend(self, point: _Point, goal: float) -> tuple[_Point, float, Answer | None]:
+        """Until the goal, or until rounding allows no more. There is no answer if the method does not suit."""
+        before, step = 1e300, None
+        for count in range(MOST_STEPS):
             left, parts = self.penalty.balanced(point.x, point.gradient)
-            answer = partial(self._answer, point, left, parts)
-            if (figure := self._figure(point, left)) <= goal:
-                yield answer()
-                goal = figure / 30
+            answer, figure = partial(self._answer, point, left, parts), self._figure(point, left)
+            if step is not None and count >= 6 and (figure <= goal or count % 4 == 0) and self._runs_away(point, step):
+                return point, math.inf, answer()._replace(status=Status.FAILED)
+            if figure <= goal:
+                return point, figure, answer()
             self.clock.tick(answer, figure)
             chosen = self._working_set(point.x, left)
             settled = chosen is None or np.count_nonzero(left != 0) <= len(chosen)
-            accuracy = 0.1 if not settled else 1e-3 if self.is_quadratic else min(0.1, 0.5 * (figure / before) ** 1.5)
-            new = self._step(point, chosen, min(max(accuracy, 0.3 * goal / figure, 1e-4), 0.3))
+            forcing = 1e-3 if self.is_quadratic else 0.5 * min(figure / before, 0.34) ** 1.5
+            new = self._step(point, chosen, min(max(forcing if settled else 0.1, 0.3 * goal / figure, 1e-4), 0.3))
             if new is None or (figure > 0.5 * before and point.cost - new.cost <= 4 * EPSILON * point.size):
+                return point, figure, answer()
+            if any(isinstance(own.piece, Length) and own.value < EXACT_FIT * new.size for own in new.locals):
                 break
-            if any(
-                isinstance(a.piece, Length) and b.value < EXACT_FIT * new.size for a, b in zip(point.locals, new.locals)
-            ):
-                return
-            point, before = new, figure if figure < math.inf else 1e300
-        else:
-            return
-        yield answer()
+            point, before, step = new, min(figure, 1e300), new.x - point.x
+        return point, math.inf, None
+
+    def value(self, x: Array) -> float:
+        return _Point(self, x).cost
+
+    def _runs_away(self, point: _Point, step: Array) -> bool:
+        if self.penalty.limit or all(
+            loss.node.op is SQUARE or loss.node.op.monotonicity == LIKE_ABS for loss in self.losses
+        ):
+            return False  # These reach their least value, even where they stay at it for ever.
+        here = Point(cast(Function, self), point.x, point.cost, point.size, point.gradient)
+        return any(runs_away(here, Bounds(self.model.lower, self.model.upper), way) for way in (step, point.x))
 
     def _answer(self, point: _Point, left: Array, parts: Parts) -> Answer:
         duals = self.penalty.duals(parts)
@@ -120,7 +162,7 @@ class Descent:
                 best = trial
         return best
 
-    def _figure(self, point: _Point, left: Array) -> float:
+    def _figure(self, point: _Point, left: Array, *, norms_only: bool = False) -> float:
         """A bound on the relative duality gap, or where there is none, the root of what a step would still gain.
 
         With the gradient scaled down until a norm's weight covers it, the dual is feasible, and the gap is the share
@@ -131,7 +173,7 @@ class Descent:
         weight = sum((array[rows] for array in (kink, group) if array is not None), np.zeros(len(rows)))
         sizes = np.abs(left[rows]) if group is None else self.penalty.lengths(left)[rows]
         figure = float(np.where(weight > 0, sizes / weight, 0).max(initial=0))
-        if len(rows := rows[weight == 0]):
+        if len(rows := rows[weight == 0]) and not norms_only:
             convexity = self.model.convexity[rows]
             bends = np.where(convexity > 0, convexity, 1e-2 * self.curvature[rows])
             figure = max(figure, math.sqrt(float((left[rows] ** 2 / bends).sum()) / (2 * point.size + TINY)))

@@ -8,11 +8,10 @@ import numpy as np
 
 from plainopt.backends.proximal.maps import Factor
 from plainopt.backends.proximal.pieces import Norm
-from plainopt.dsl.atoms.matrices import SQUARABLE
+from plainopt.dsl.atoms.matrices import SQUARABLE, singular_shares
 from plainopt.dsl.core.matrix import Array
 
 SPARE = 6  # Vectors beyond the rank, among which a new one can show.
-WORTHWHILE = 3  # The whole decomposition is taken once the subspace is larger than the matrix over this.
 
 
 class Nuclear(Norm):
@@ -29,26 +28,23 @@ class Nuclear(Norm):
     def prox(self, v: Array, step: Factor) -> Array:
         matrix, threshold = self.shaped(v), float(step * self.weight)
         tall = matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
-        n = tall.shape[1]
-        basis = np.zeros((n, 0)) if self._basis is None else self._basis
-        wanted = basis.shape[1] or 2 * SPARE
-        while WORTHWHILE * wanted <= n and threshold:
-            if wanted > basis.shape[1]:
-                fresh = tall.conj().T @ (
-                    tall @ np.random.default_rng(wanted).standard_normal((n, wanted - basis.shape[1]))
-                )
-                basis = np.linalg.qr(np.hstack([basis, fresh]))[0]
-            basis = np.linalg.qr(((tall @ basis).conj().T @ tall).conj().T)[0]
-            left = tall @ basis
-            squares, turn = np.linalg.eigh(left.conj().T @ left)
-            if squares[-1] > SQUARABLE * threshold**2:
+        if not 0 < v @ v <= SQUARABLE * threshold**2:
+            return super().prox(v, step)
+        (m, n), basis = tall.shape, self._basis
+        while True:
+            # The work of a step on the subspace, against that of the whole Gram matrix and its eigenvectors.
+            if basis is None or not 3 * basis.shape[1] <= min(n, n / 8 + 3 * n * n / m):
+                basis = None
+            else:
+                basis = np.linalg.qr(((tall @ basis).conj().T @ tall).conj().T)[0]
+            left = tall if basis is None else tall @ basis
+            turn, shares = singular_shares(left, threshold)
+            rank, whole = int(np.count_nonzero(shares)), basis is None
+            basis = turn if basis is None else basis @ turn
+            if whole or rank <= len(shares) - 2:
                 break
-            if (rank := int((squares > threshold**2).sum())) <= wanted - 2:
-                sizes, kept = np.sqrt(squares[wanted - rank :]), turn[:, wanted - rank :]
-                basis = basis @ turn
-                result = (left @ (kept * (1 - threshold / sizes))) @ basis[:, wanted - rank :].conj().T
-                self._basis = basis[:, max(wanted - rank - SPARE, 0) :]
-                return self.flat(result if tall is matrix else result.T)
-            wanted = 2 * wanted
-        self._basis = None
-        return super().prox(v, step)
+            basis = np.hstack([np.random.default_rng(rank).standard_normal((n, len(shares))), basis])
+        first = len(shares) - rank
+        self._basis = basis[:, max(first - SPARE, 0) :]
+        result = (left @ (turn[:, first:] * shares[first:])) @ basis[:, first:].conj().T
+        return self.flat(result if tall is matrix else result.T)

@@ -84,7 +84,7 @@ class Penalty:
             return True
         if self.limit is None and isinstance(piece, Kinked) and isinstance(piece.map, Blocks):
             if (
-                piece.map.stored > 2 * self.n
+                piece.map.stored > 4 * self.n
                 or np.bincount((rows := piece.map.sparse().tocoo()).col, minlength=1).max() > 1
             ):
                 return False
@@ -169,6 +169,11 @@ class Penalty:
             shares[chosen] = 0
             radius = limit.radius - np.bincount(limit.segment, shares, len(limit.radius))
             own.limit = Limit(limit.piece, Weights(*map(part, limit.weights)), limit.segment[chosen], radius)
+        return own
+
+    def scaled(self, factor: float) -> Penalty:
+        own = copy.copy(self)
+        own.weights = Weights().plus(self.weights._replace(linear=None), factor)._replace(linear=self.weights.linear)
         return own
 
     def evened(self, metric: Array) -> Array:

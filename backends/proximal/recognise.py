@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from plainopt.backends.proximal.lowrank import Nuclear
-from plainopt.backends.proximal.pieces import Ball, Evidence, Kinked, Norm, Piece, Semidefinite, Smooth, Square
+from plainopt.backends.proximal.pieces import Ball, Evidence, Kinked, Norm, Piece, Report, Semidefinite, Smooth, Square
 from plainopt.dsl.atoms.axes import Reduction
 from plainopt.dsl.atoms.matrices import LogDeterminant, NuclearNorm
 from plainopt.dsl.atoms.piecewise import ABS, LARGEST, POSITIVE
@@ -40,7 +40,7 @@ def recognised(form: Form, terms: list[Term], values: Values) -> tuple[list[Piec
         argument = condition.argument
         implied = condition.cone is Cone.NEGATIVE_SEMIDEFINITE and _is_negated(argument, barriers)
         if not (condition.simple or implied):
-            pieces.append(_of_condition(k, condition, values))
+            pieces += _of_condition(k, condition, values)
     return pieces, sum_of(linear)
 
 
@@ -64,7 +64,7 @@ def _of_term(term: Term, values: Values, id: int, linear: list[Term]) -> list[Pi
         return [Kinked(z, -rows if op is ABS else 0.0, rows, report)]
     if z.degree == 1 and op is SQUARE:
         return [Square(node, z, weight, values, report)]
-    if op is POSITIVE and (band := _outside_band(node, rows, values)):
+    if op is POSITIVE and (band := _outside_band(z, rows, values, report)):
         return band
     if op is LARGEST and z.op is ABS and z.children[0].degree == 1:
         return [Norm(node, z.children[0], weight, partial(_slope_of_sizes, node), of_sizes=True)]
@@ -98,33 +98,34 @@ def _slope_of_sizes(node: Node, y: Array, evidence: Evidence) -> None:
     evidence.add(node.children[0], y)
 
 
-def _outside_band(node: Node, weight: Array | float, values: Values) -> list[Piece]:
-    """max(|r| − ε, 0) is one hinge for each side."""
-    terms = summands(node.children[0])
-    varying = [(sign, term) for sign, term in terms if term.degree]
-    (sign, size), *others = varying
-    if others or sign < 0 or size.op is not ABS or size.shape != node.shape or size.children[0].degree > 1:
+def _outside_band(excess: Node, slope: Array | float, values: Values, report: Report) -> list[Piece]:
+    """A hinge or an inequality on |r| − ε is one on each side of the band."""
+    terms = summands(excess)
+    (sign, size), *others = [(sign, term) for sign, term in terms if term.degree]
+    if others or sign < 0 or size.op is not ABS or size.shape != excess.shape or size.children[0].degree > 1:
         return []
     r, shift = size.children[0], sum((sign * term for sign, term in terms if not term.degree), NOTHING)
 
-    def report(side: int, y: Array, evidence: Evidence) -> None:
-        evidence.add(node, y)
+    def both(side: int, y: Array, evidence: Evidence) -> None:
+        report(y, evidence)
         evidence.add(size, side * y)
 
     sides = (1, -1) if (values(shift) <= 0).all() else ()
-    return [Kinked(side * r + shift, 0.0, weight, partial(report, side)) for side in sides]
+    return [Kinked(side * r + shift, 0.0, slope, partial(both, side)) for side in sides]
 
 
-def _of_condition(k: int, condition: Condition, values: Values) -> Piece:
+def _of_condition(k: int, condition: Condition, values: Values) -> list[Piece]:
     id, argument, cone, _, _ = condition
 
     def report(y: Array, evidence: Evidence) -> None:
-        evidence.multipliers[k] = y
+        evidence.multipliers[k] = evidence.multipliers[k] + y if k in evidence.multipliers else y
 
     if cone is Cone.NEGATIVE_SEMIDEFINITE:
-        return Semidefinite(argument, report)
+        return [Semidefinite(argument, report)]
     if argument.degree <= 1:
-        return Kinked(argument, -np.inf if cone is Cone.ZERO else 0.0, np.inf, report)
+        return [Kinked(argument, -np.inf if cone is Cone.ZERO else 0.0, np.inf, report)]
+    if band := _outside_band(argument, np.inf, values, report):
+        return band
     terms, linear = terms_of(total(argument)), list[Term]()
     inner = [piece for term in terms if term.node.degree > 1 for piece in _of_term(term, values, id, linear)]
     simple = inner and not linear and all(term.node.degree > 1 for term in terms)
@@ -133,7 +134,7 @@ def _of_condition(k: int, condition: Condition, values: Values) -> Piece:
     if not (simple and (argument.size == 1 or by_rows) and len({piece.argument.complex for piece in inner}) == 1):
         raise Unfit(Reason(id, "is no linear constraint, and no limit on a norm or on a sum of squares"))
     rest = Rewriter(replace={term.node: broadcast(NOTHING, term.node.shape) for term in terms})(argument)
-    return Ball(inner, -np.broadcast_to(values(rest), argument.shape), k)
+    return [Ball(inner, -np.broadcast_to(values(rest), argument.shape), k)]
 
 
 def _is_rowwise(argument: Node, node: Node) -> bool:

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from plainopt.backends.numerics.job import Status
 from plainopt.backends.numerics.quadratics import TINY
 from plainopt.backends.proximal.anderson import Anderson
 from plainopt.backends.proximal.clock import Clock
@@ -91,6 +92,8 @@ class Splitting:
             self.own = None
         self.every += [self.own] if self.own else []
         self._first_stiffness(probe)
+        for copy in self.every:
+            copy.coupling.forget()
         self.few = [next(copy for copy in self.every if copy.coupling is own) for own in normal.few]
         self.rough = [copy for copy in self.every if copy.coupling in normal.majorants]
         self.copies, self.fixed = list[_Copy](), -model.cost
@@ -130,8 +133,9 @@ class Splitting:
                 else copy.piece.value(size * z)
             )
             if type(piece := copy.piece) is Smooth:  # That of `exp` says nothing of its curvature near the answer.
-                bend = max(np.abs(piece.at(share * piece.inside()).bend).mean() for share in (1, 1e-9))
-                worth = min(bend * (size * _length(z)) ** 2, abs(worth))
+                near = piece.at(0 * z) if math.isfinite(piece.value(0 * z)) else piece.at(size * piece.inside())
+                bend = float(np.abs(near.bend).mean()) or math.inf
+                worth = np.fmin(bend * (size * _length(z)) ** 2, abs(worth))
             worths.append(abs(worth) if math.isfinite(worth) else 0.0)
         whole = sum(worths) + size * float(np.abs(model.cost).sum()) + abs(penalty.value(size * probe)) or 1.0
         for copy, z, worth in zip(self.every, images, worths):
@@ -210,7 +214,7 @@ class Splitting:
             if count >= look:
                 answer, primal, dual = self._measured(x, earlier)
                 last, figure = figure, primal + dual
-                if math.isnan(figure):
+                if not math.isfinite(x.sum()):
                     return
                 best, reached = (figure, count) if figure < best / 2 else (best, reached)
                 if count > PATIENCE + 3 * reached:
@@ -230,7 +234,7 @@ class Splitting:
                         mixer.restart()
                     continue
             self._advance(state, move, x, mixer)
-        yield answer._replace(converged=False)
+        yield answer._replace(status=Status.FEASIBLE)
 
     def _measured(self, x: Array, earlier: Array) -> tuple[Answer, float, float]:
         """The answer so far, and two relative errors: the duality gap, or what is unmet; and what is unbalanced,
@@ -255,6 +259,8 @@ class Splitting:
             else:
                 gaps[copy], value = piece.gap(image, copy.z, y)
                 size += abs(value)
+        if not math.isfinite(size):  # The point is not yet in the domain of every piece.
+            return Answer(x.copy(), duals), 1.0, 0.0
         primal = max(sum(gaps.values()) / size, *unmet.values(), 0.0)
         for copy in self.copies:
             copy.error = min(math.prod(copy.norms(copy.image - copy.z, copy.y)) / size + unmet.get(copy, 0), primal)

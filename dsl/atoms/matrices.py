@@ -89,11 +89,17 @@ class NuclearNorm(Spectral):
         """From the smaller Gram matrix, several times faster, unless squaring would drown the values near the step."""
         if v.shape[0] < v.shape[1]:
             return self.prox(v.T, step).T
-        if not (gram := v.conj().T @ v).trace().real <= SQUARABLE * step**2:
+        if not np.vdot(v, v).real <= SQUARABLE * step**2 or not step:
             return super().prox(v, step)
-        squares, right = np.linalg.eigh(gram)
-        right, sizes = right[:, squares > step**2], np.sqrt(squares[squares > step**2])
-        return np.asarray(v @ (right * (1 - step / sizes)) @ right.conj().T)
+        right, shares = singular_shares(v, float(step))
+        right, shares = right[:, shares > 0], shares[shares > 0]
+        return np.asarray(v @ (right * shares) @ right.conj().T)
+
+
+def singular_shares(tall: Array, threshold: float) -> tuple[Array, Array]:
+    """The right singular vectors in ascending order, and the share of each singular value that is above a threshold."""
+    squares, right = np.linalg.eigh(tall.conj().T @ tall)
+    return right, 1 - threshold / np.maximum(np.sqrt(np.abs(squares)), threshold)
 
 
 class SpectralNorm(Spectral):

@@ -37,12 +37,16 @@ class Values:
     def __init__(self, inputs: Any = None) -> None:
         self.inputs = inputs
         self.known: dict[Node, Any] = {}
-        self.data = self
+        self._data: Values | None = None  # Not itself, since a cycle would keep its arrays until the next collection.
+
+    @property
+    def data(self) -> Values:
+        return self._data or self
 
     def at(self, point: Mapping[Node, Array]) -> Values:
         """With these variables as further data. What rests on data alone is still shared."""
         extended = Values(self.inputs)
-        extended.known, extended.data = dict(point), self.data
+        extended.known, extended._data = dict(point), self.data
         return extended
 
     def __call__(self, node: Node) -> Array:
@@ -53,12 +57,25 @@ class Values:
         known = self.known
         if root in known:
             return known[root]
-        shared = self.data is not self
+        shared = self._data is not None
         if shared and not root.degree:
             return self.data.stored(root)
         for node in walk([root], known, (lambda node: node.degree) if shared else None) if root.children else [root]:
             known[node] = self.data.stored(node) if shared and not node.degree else self._computed(node)
         return known[root]
+
+    def once(self, root: Node) -> Array:
+        """The value, without keeping it or any step on the way, each of which may be as large as the data."""
+        scratch = Values(self.inputs)
+        known = scratch.known = self.data.known | self.known
+        order = walk([root], known)
+        last_reader = {child: node for node in order for child in node.children}
+        for node in order:
+            known[node] = scratch._computed(node)
+            for child in node.children:
+                if last_reader[child] is node:
+                    known.pop(child, None)
+        return dense(known[root])
 
     def _computed(self, node: Node) -> Any:
         op = node.op

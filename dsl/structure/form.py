@@ -18,6 +18,8 @@ from plainopt.dsl.core.tree import Node, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.coordinates import Coordinates
 
+NEAR = 1e-7  # Of the largest unknown: a limit that is no further away may be what holds an unknown.
+
 
 class Cone(Enum):
     ZERO = "=="
@@ -103,9 +105,10 @@ class Box:
 
     def multipliers(self, x: Array, gradient: Array) -> dict[int, Array]:
         """Those of the simple conditions: the gradient that pushes against a limit goes to the first to hold it."""
-        found, left = {}, gradient.copy()
+        found, left, near = {}, gradient.copy(), NEAR * np.abs(x).max(initial=0) if self.limits else 0
         for k, (condition, columns, slopes, limit) in self.limits.items():
-            y = np.where(x[columns] == limit, -left[columns] / slopes, 0)
+            binds = (limit == self.lower[columns]) | (limit == self.upper[columns])
+            y = np.where(binds & (np.abs(x[columns] - limit) <= near), -left[columns] / slopes, 0)
             y = y if condition.cone is Cone.ZERO else np.maximum(y, 0)
             holding = np.flatnonzero(y)
             y[np.delete(holding, np.unique(columns[holding], return_index=True)[1])] = 0
