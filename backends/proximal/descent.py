@@ -112,8 +112,10 @@ class Descent:
             self.clock.tick(answer, figure)
             chosen = self._working_set(point.x, left)
             settled = chosen is None or np.count_nonzero(left != 0) <= len(chosen)
-            forcing = 1e-3 if self.is_quadratic else 0.5 * min(figure / before, 0.34) ** 1.5
-            new = self._step(point, chosen, min(max(forcing if settled else 0.1, 0.3 * goal / figure, 1e-4), 0.3))
+            forcing = (
+                1e-3 * (not self.penalty.is_empty) if self.is_quadratic else 0.5 * min(figure / before, 0.34) ** 1.5
+            )
+            new = self._step(point, chosen, min(max(forcing if settled else 0.1, 0.5 * goal / figure, 1e-5), 0.3))
             if new is None or (figure > 0.5 * before and point.cost - new.cost <= 4 * EPSILON * point.size):
                 return point, figure, answer()
             if any(isinstance(own.piece, Length) and own.value < EXACT_FIT * new.size for own in new.locals):

@@ -22,7 +22,7 @@ class Subproblem:
 
     def __init__(self, is_late: Callable[[], bool]) -> None:
         self.is_late, self.hard, self.lipschitz = is_late, False, 0.0
-        self.diagonal = np.zeros(0)
+        self.diagonal, self.steps = np.zeros(0), 0
 
     def solve(self, hessian: Hessian, gradient: Array, x: Array, penalty: Penalty, accuracy: float) -> Array:
         if not (covered := penalty.covered()).any():
@@ -46,7 +46,9 @@ class Subproblem:
 
     def _newton(self, hessian: Hessian, gradient: Array, accuracy: float) -> Array:
         if not (self.hard and hessian.price < np.inf):
-            self.diagonal = diagonal = unit_scale(hessian.diagonal(roughly=True)) ** 2
+            if self.steps % 3 == 0 or len(self.diagonal) != hessian.n:  # A stale one scales the steps as well.
+                self.diagonal = unit_scale(hessian.diagonal(roughly=True)) ** 2
+            diagonal, self.steps = self.diagonal, self.steps + 1
             most = int(min(hessian.price, MOST_STEPS))
             hessian.use_single_precision(diagonal)
             step, done = conjugate_gradients(hessian.times, -gradient, lambda r: r / diagonal, accuracy, most)

@@ -43,7 +43,9 @@ SQUARABLE = 1e8  # Of a squared singular value to another, up to which both keep
 
 
 def _hermitian(x: Array, name: str) -> Array:
-    if np.abs(x - x.conj().T).max(initial=0) > ASYMMETRY * np.abs(x).max(initial=0):
+    if not np.array_equal(x, x.conj().T) and np.abs(x - x.conj().T).max(initial=0) > ASYMMETRY * np.abs(x).max(
+        initial=0
+    ):
         raise ModelError(f"`{name}` needs a symmetric matrix, and this one is not.", "Use `(A + A') / 2`.")
     return x
 
