@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ LARGEST_STENCIL, LARGEST_SPARSE = (
     300_000,
     5000,
 )  # Unknowns of a sparse factorisation: of neighbours, and of any pattern.
+LARGE_TRANSFORM = 50_000
 EXACT = 1e-9
 STEADYING = 1e-5  # The share of the diagonal that holds an unknown which the maps leave free near where it was.
 
@@ -40,7 +41,7 @@ class Basis(NamedTuple):
 def _bases(shape: Shape) -> list[Basis]:
     from scipy import fft
 
-    axes = tuple(range(-len(shape), 0))
+    axes, workers = tuple(range(-len(shape), 0)), -1 if math.prod(shape) >= LARGE_TRANSFORM else 1
 
     def flattened(transform: Solver) -> Solver:
         return lambda x: transform(x.reshape(*x.shape[:-1], *shape)).reshape(x.shape)
@@ -48,7 +49,7 @@ def _bases(shape: Shape) -> list[Basis]:
     def hartley(x: Array) -> Array:
         return np.asarray((spectrum := fft.fftn(x, axes=axes, norm="ortho")).real - spectrum.imag)
 
-    cosine = [flattened(lambda x, f=f: f(x, axes=axes, norm="ortho")) for f in (fft.dctn, fft.idctn)]  # type: ignore[misc]
+    cosine = [flattened(lambda x, f=f: f(x, axes=axes, norm="ortho", workers=workers)) for f in (fft.dctn, fft.idctn)]  # type: ignore[misc]
     return [Basis(*cosine), Basis(flattened(hartley), flattened(hartley))]
 
 
@@ -207,13 +208,17 @@ class Normal:
         if self.dense:
             return _inverse(sum((factors[own] * own.gram for own in self.dense), np.diag(self.diagonal)))
         if not self.sparse:
-            return lambda right: self.basis.backward(self.basis.forward(right) / self.diagonal)
+            by_changes = self.basis is not IDENTITY and self.n >= LARGE_TRANSFORM and not self.few
+            return _Changes(self._divided, self.diagonal) if by_changes else partial(self._divided, self.diagonal)
         import qdldl
         from scipy import sparse
 
         matrix = sum((factors[own] * own.sparse_gram for own in self.sparse), sparse.diags_array(self.diagonal))
         solver = qdldl.Solver(sparse.csc_array(matrix))
         return lambda right: np.apply_along_axis(solver.solve, -1, right)
+
+    def _divided(self, diagonal: Array, right: Array) -> Array:
+        return self.basis.backward(self.basis.forward(right) / diagonal)
 
     @cached_property
     def _rows(self) -> Array:
@@ -239,6 +244,22 @@ class Normal:
         duals, given = np.split(y, edges), np.split(self._softness * y, edges)
         x = x - self._base(sum(own.map.transposed(dual) for own, dual in zip(self.few, duals)))  # type: ignore[arg-type]
         return x, [target + extra for target, extra in zip(targets, given)], duals
+
+
+class _Changes:
+    """Solves for the change since the last call, in single precision, and now and then for the whole again."""
+
+    def __init__(self, divided: Callable[[Array, Array], Array], diagonal: Array) -> None:
+        self.divided, self.diagonal, self.single, self.calls = divided, diagonal, diagonal.astype(np.float32), 0
+        self.right = self.x = np.zeros(0)
+
+    def __call__(self, right: Array) -> Array:
+        if self.calls % 16 == 0 or not 1e-15 < float(right @ right) ** 0.5 < 1e15:
+            self.x = self.divided(self.diagonal, right)
+        else:
+            self.x = self.x + self.divided(self.single, (right - self.right).astype(np.float32))
+        self.right, self.calls = right, self.calls + 1
+        return self.x
 
 
 def _inverse(matrix: Array) -> Solver:

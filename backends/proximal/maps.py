@@ -11,8 +11,8 @@ import numpy as np
 from plainopt.dsl.calculus.derivatives import flat_gradient
 from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.core.matrix import Array, Matrix, Sparse, add_up, is_sparse
-from plainopt.dsl.core.program import Workspace
-from plainopt.dsl.core.tree import Node, unknown
+from plainopt.dsl.core.program import Workspace, overlaid
+from plainopt.dsl.core.tree import Node, Rewriter, unknown
 from plainopt.dsl.core.values import Values, dense
 
 Factor = Any  # One number, or one for each row.
@@ -261,7 +261,8 @@ class Function(Map):
     @cached_property
     def _backward(self) -> tuple[Workspace, Array]:
         y = unknown(self.node.shape, self.dtype is complex)
-        work = Workspace(Layout([y]).compile([flat_gradient({self.node: y}, self.layout.variables)]), self.values)
+        adjoint = flat_gradient({self.node: y}, self.layout.variables)
+        work = Workspace(Layout([y]).compile([adjoint], rewrite=Rewriter(overlaid)), self.values)
         work.buffers[y] = np.zeros(y.shape, self.dtype)
         return work, work.buffers[y].reshape(-1).view(float)
 

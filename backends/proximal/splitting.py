@@ -208,23 +208,29 @@ class Splitting:
         move, measured = np.empty_like(state), self.stretches[len(self.copies)].stop
         mixer = Anderson(len(state), measured, MEMORY) if 0 < len(state) <= LARGEST_MIXED else None
         earlier = recent = np.zeros(self.model.n)
-        figure, best, dual, review, look, reached = math.inf, math.inf, 1.0, 4, 1, 0
+        figure, best, review, look, looked, reached = math.inf, math.inf, 4, 4, 0, 0
         for count in range(1, self.most + 1):
             x = self._sweep()
-            if count >= look:
+            self.clock.tick(partial(self._answer, x, earlier), figure)
+            if count >= min(look, review):
                 answer, primal, dual = self._measured(x, earlier)
                 last, figure = figure, primal + dual
+                best, reached = (figure, count) if figure < best / 2 else (best, reached)
                 if not math.isfinite(x.sum()):
                     return
-                best, reached = (figure, count) if figure < best / 2 else (best, reached)
                 if count > PATIENCE + 3 * reached:
                     break
                 if figure <= goal:
                     yield answer
                     if (goal := goal / 2) < 1e-3 * self.clock.tolerance:
                         return
-                look = count + max(count // 10, 2 if figure * figure < 2 * goal * last < math.inf else 5)
-            self.clock.tick(partial(lambda found: found, answer), figure)
+                # The next look is when the goal would be met at the present rate.
+                due = (
+                    math.log(figure / goal) / math.log(last / figure)
+                    if goal < figure < last < math.inf
+                    else 1e9 * (figure > goal)
+                )
+                look, looked = count + int(min(due * (count - looked) + 1, max(count / 8, 10))), count
             if count == review:
                 review += max(int(0.4 * review), 4)
                 earlier, recent = recent, (self.own.z if self.own else x).copy()
@@ -234,7 +240,10 @@ class Splitting:
                         mixer.restart()
                     continue
             self._advance(state, move, x, mixer)
-        yield answer._replace(status=Status.FEASIBLE)
+        yield self._answer(self._sweep(), earlier)._replace(status=Status.FEASIBLE)
+
+    def _answer(self, x: Array, earlier: Array) -> Answer:
+        return self._measured(x, earlier)[0]
 
     def _measured(self, x: Array, earlier: Array) -> tuple[Answer, float, float]:
         """The answer so far, and two relative errors: the duality gap, or what is unmet; and what is unbalanced,

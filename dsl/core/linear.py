@@ -212,6 +212,24 @@ class Pad(Summation):
         return Slice(self.bounds)(cotangent)
 
 
+class Overlay(Atom):
+    """A signed sum of padded arrays, added in place. It is only ever evaluated, in a compiled program."""
+
+    name = "+"
+
+    def __init__(self, parts: tuple[tuple[int, Bounds], ...], target: Shape) -> None:
+        self.parts, self.target = parts, target
+
+    def shape(self, *children: Node) -> Shape:
+        return self.target
+
+    def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
+        steps: list[Step] = [(out.fill, (0,))]
+        for (sign, bounds), argument in zip(self.parts, arguments):
+            steps.append((np.add if sign > 0 else np.subtract, (part := out[_slices(bounds)], argument, part)))
+        return steps
+
+
 class Gather(Selection):
     """`x[index]` along the first axis."""
 

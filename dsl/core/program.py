@@ -10,15 +10,15 @@ import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from plainopt.dsl.core.arithmetic import Elementwise
-from plainopt.dsl.core.linear import Sum
+from plainopt.dsl.core.arithmetic import MULTIPLY, Add, Elementwise, summands
+from plainopt.dsl.core.linear import Overlay, Pad, Sum
 from plainopt.dsl.core.matrix import BLOCK_ROWS, Array
 from plainopt.dsl.core.products import PRODUCT
-from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Slot, Step, varies, walk
+from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Slot, Step, literal, varies, walk
 from plainopt.dsl.core.values import Values, dense, require_room
 
 KEPT_ENTRIES = 200_000  # A workspace no larger than this serves the thread's next solve too.
@@ -36,6 +36,20 @@ class RowReduction(Atom):
 def expanded(node: Node) -> Node:
     """A rewriting rule that lets an elementwise atom share subexpressions with its derivatives."""
     return (isinstance(node.op, Elementwise) and node.op.expansion(*node.children)) or node
+
+
+def overlaid(node: Node) -> Node:
+    """A rewriting rule for the adjoint of differences, which need not fill an array with zeros for each term."""
+    if not (isinstance(node.op, Add) and all(type(child.op) is Pad and child.degree for child in node.children)):
+        return node
+    parts, terms = [], []
+    for sign, pad in summands(node):
+        (term,) = pad.children
+        if term.op is MULTIPLY and literal(term.children[0]) == -1:
+            sign, term = -sign, term.children[1]
+        parts.append((sign, cast(Pad, pad.op).bounds))
+        terms.append(term)
+    return Overlay(tuple(parts), node.shape)(*terms) if len({pad.shape for pad in node.children}) == 1 else node
 
 
 class _Loop(NamedTuple):

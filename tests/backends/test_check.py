@@ -35,6 +35,7 @@ def verdict(text, x, multipliers=(), slope=None, claim=Status.OPTIMAL, gap=None)
         (LP.replace("maximize", "maximize 1e-12 * (").replace("; subject", "); subject"), {"x": [0, 0]}, "feasible"),
         (LASSO, {"x": [2], "slope": 2}, "optimal"),
         (LASSO, {"x": [0], "slope": 6}, "feasible"),
+        (LASSO, {"x": [1e-40], "slope": 2}, "feasible"),
         (LASSO, {"x": [2.5], "slope": 1}, "feasible"),
         (LASSO, {"x": [2.5], "slope": 1, "gap": 0.0}, "feasible"),
         ("var x; minimize (x - 3)^2 + (x - 5)^2", {"x": [4.1]}, "feasible"),
