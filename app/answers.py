@@ -95,7 +95,10 @@ def _add_margins(result: Result, plan: Plan, job: Job, outcome: driver.Outcome) 
     structure = plan.structure
     sensitivity = Sensitivity(job, outcome) if structure.kind == "lp" else None
     result.margins = Margins(
-        structure, plan.naming, None if structure.integers else outcome.candidate.multipliers, sensitivity
+        structure,
+        plan.naming,
+        None if structure.integers or outcome.candidate.heuristic else outcome.candidate.multipliers,
+        sensitivity,
     )
     if sensitivity and sensitivity.too_large:
         result.notes.append("Ranges are left out: on a model this large they would take longer than the solve.")

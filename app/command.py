@@ -21,7 +21,7 @@ from plainopt.result import FORMAT, Result
 EXIT = {"optimal": 0, "locally_optimal": 0, "feasible": 0, "infeasible": 3, "unbounded": 4, "limit": 5, "failed": 5}
 ERROR, INTERRUPTED = 1, 130
 VALUED = {
-    "backend": ("NAME", "auto, highs, newton, proximal or cvxpy"),
+    "backend": ("NAME", "auto, highs, newton, proximal, search or cvxpy"),
     "method": ("NAME", "lm, gauss_newton, newton, gradient, lbfgs, sgd, adam, …"),
     "step": ("RULE", "armijo, exact or a number"),
     "tolerance": ("T", "bound on both relative figures of the check (1e-6)"),

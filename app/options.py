@@ -13,7 +13,7 @@ from plainopt.grammar.errors import ModelError, Place, nearest
 
 
 class SolveOptions(TypedDict, total=False):
-    backend: Literal["auto", "highs", "newton", "proximal", "cvxpy"]
+    backend: Literal["auto", "highs", "newton", "proximal", "search", "cvxpy"]
     method: str | None
     step: Literal["armijo", "exact"] | float | None
     relax: bool

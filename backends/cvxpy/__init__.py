@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plainopt.backends.numerics.job import Candidate, Job, Status
+from plainopt.backends.numerics.job import Candidate, Job, Start, Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.form import Box, Cone
@@ -43,7 +43,7 @@ class Cvxpy:
         order = max(((m.shape[-1] + m.shape[-2] * doubled) * (1 + m.complex) for m, doubled in matrices), default=0)
         return options.method or ("scs" if order > LARGEST_INTERIOR else "clarabel")
 
-    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+    def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         from plainopt.backends.cvxpy.matrices import Matrices
 
         method, tolerance = self.method(job), job.options.tolerance

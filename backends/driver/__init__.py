@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -16,16 +16,17 @@ from plainopt.backends.highs import Highs
 from plainopt.backends.newton import Newton
 from plainopt.backends.numerics.certificate import in_dual_cone, share_above_zero
 from plainopt.backends.numerics.fits import objective_function
-from plainopt.backends.numerics.job import Backend, Candidate, Job, Options, Status
+from plainopt.backends.numerics.job import Backend, Candidate, Job, Options, Start, Status
 from plainopt.backends.numerics.optimality import NO_MINIMUM
 from plainopt.backends.proximal import Proximal
+from plainopt.backends.search import Search
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts
 from plainopt.dsl.model.problem import Problem, Reason
 from plainopt.dsl.structure.classify import Structure
 
-BACKENDS: list[Backend] = [Proximal(), Highs(), Newton(), Cvxpy()]
+BACKENDS: list[Backend] = [Proximal(), Highs(), Search(), Newton(), Cvxpy()]
 RANKS = [
     Status.OPTIMAL,
     Status.INFEASIBLE,
@@ -102,6 +103,7 @@ def _is_final(outcome: Outcome) -> bool:
         RANKS.index(outcome.verdict.status) < RANKS.index(Status.FEASIBLE)
         or outcome.candidate.status is Status.LIMIT
         or outcome.candidate.stopped
+        or (outcome.candidate.heuristic and outcome.verdict.status is Status.FEASIBLE)
     )
 
 
@@ -133,15 +135,19 @@ def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
             starts.append(start(job, number, job.shared(objective_function) if unconstrained else None))
         return starts[0]
 
-    best = _best_candidate(job, backend, first_start)
+    best = _best_candidate(job, backend, Start(job, number, first_start))
     if starts and best.candidate.x is not None and not (best.candidate.iterations or _is_final(best)):
         if not math.isfinite(best.verdict.objective or 0):
             raise BadStart(best.verdict.variables)
-        return min(_best_candidate(job, backend, lambda: nudged(job, starts[0])), best, key=partial(_rank, job))
+        return min(
+            _best_candidate(job, backend, Start(job, number, lambda: nudged(job, starts[0]))),
+            best,
+            key=partial(_rank, job),
+        )
     return best
 
 
-def _best_candidate(job: Job, backend: Backend, begin: Callable[[], Array]) -> Outcome:
+def _best_candidate(job: Job, backend: Backend, begin: Start) -> Outcome:
     refused: list[Outcome] = []
     for candidate in backend.solve(job, begin):
         outcome = Outcome(backend.name, candidate, check(job, candidate))
@@ -154,7 +160,7 @@ def _best_candidate(job: Job, backend: Backend, begin: Callable[[], Array]) -> O
 
 
 def _from_all_starts(job: Job, backend: Backend) -> Outcome:
-    count = job.options.starts if job.structure.nonconvex else 1
+    count = job.options.starts if job.structure.nonconvex or backend.name == "search" else 1
     found: list[Outcome] = []
     for number in range(count):
         try:
@@ -162,20 +168,29 @@ def _from_all_starts(job: Job, backend: Backend) -> Outcome:
         except BadStart:
             if number == count - 1 and not found:
                 raise
-        if found and (not job.seconds_left or found[-1].candidate.stopped):
+        if found and (
+            not job.seconds_left or found[-1].candidate.stopped or found[-1].verdict.status is Status.OPTIMAL
+        ):
             break
     if job.options.starts == 1:
         return found[0]
     minima: list[list[Outcome]] = []
-    for outcome in sorted((o for o in found if o.verdict.status in SOLVED), key=lambda o: _cost(job, o.verdict)):
+    for outcome in sorted(filter(_has_arrived, found), key=lambda o: _cost(job, o.verdict)):
         if minima and _same_level(job, minima[-1][0].verdict, outcome.verdict):
             minima[-1].append(outcome)
         else:
             minima.append([outcome])
     best = min(found, key=lambda o: (_cost(job, o.verdict), _rank(job, o)))
-    if minima and (best.verdict.status in SOLVED or _same_level(job, best.verdict, minima[0][0].verdict)):
-        best = min(minima[0], key=lambda outcome: next(k for k, other in enumerate(found) if other is outcome))
+    if minima and (_has_arrived(best) or _same_level(job, best.verdict, minima[0][0].verdict)):
+        best = min(
+            minima[0],
+            key=lambda outcome: RANKS.index(outcome.verdict.status) * count + [o is outcome for o in found].index(True),
+        )
     return best._replace(minima=tuple((group[0].verdict.objective or 0.0, len(group)) for group in minima))
+
+
+def _has_arrived(outcome: Outcome) -> bool:
+    return outcome.verdict.status in ((Status.FEASIBLE,) if outcome.candidate.heuristic else SOLVED)
 
 
 def _same_level(job: Job, a: Verdict, b: Verdict) -> bool:

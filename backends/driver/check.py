@@ -85,6 +85,10 @@ def check(job: Job, candidate: Candidate) -> Verdict:
             status=Status.FAILED,
             warnings=(Reason(culprit if violation > tolerance else OBJECTIVE, f"{text} at the best point found"),),
         )
+    if candidate.heuristic:
+        return verdict._replace(status=Status.FEASIBLE if status in SOLVED else status)
+    if candidate.proven and status is Status.OPTIMAL and candidate.gap is not None and candidate.gap <= tolerance:
+        return verdict._replace(optimality=candidate.gap, source="solver")
     verdict, flaw = _with_optimality(job, at, candidate, verdict)
     figure = verdict.optimality or 0
     if status is Status.OPTIMAL and structure.nonconvex:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from plainopt.backends.highs.integers import relative_gap, search
 from plainopt.backends.highs.program import LinearProgram, Solver, epigraph, linear_program
-from plainopt.backends.numerics.job import Candidate, Job, Status
-from plainopt.dsl.core.matrix import Array
+from plainopt.backends.numerics.job import Candidate, Job, Start, Status
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
 TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
@@ -42,7 +41,7 @@ class Highs:
         structure, options = job.structure, job.options
         return options.method or ("branch_and_bound" if structure.integers else "simplex")
 
-    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+    def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         program, method = job.shared(linear_program), self.method(job)
         if (
             (program.lower > program.upper).any()

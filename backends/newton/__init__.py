@@ -16,7 +16,7 @@ from plainopt.backends.newton.stochastic import minibatch, stochastic
 from plainopt.backends.newton.warmup import warmed_up
 from plainopt.backends.numerics.fits import FitFunction, has_jacobian, objective_function
 from plainopt.backends.numerics.functions import Function, Point, SmoothFunction
-from plainopt.backends.numerics.job import Candidate, Job, Options, Status
+from plainopt.backends.numerics.job import Candidate, Job, Options, Start, Status
 from plainopt.backends.numerics.optimality import Bounds, job_bounds, way_down
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
@@ -64,7 +64,7 @@ class Newton:
         inner = _inner_method(options, fit=not general and has_jacobian(structure, options))
         return f"augmented_lagrangian with {inner}" if general else inner
 
-    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+    def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         name = self.method(job)
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, name)

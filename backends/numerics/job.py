@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
 from plainopt.dsl.core.values import Values
@@ -88,6 +90,30 @@ def declared_bounds(job: Job) -> tuple[Array, Array]:
     return job.structure.form.bounds(job.values)
 
 
+class Start(NamedTuple):
+    """One of a solve's starts. Called, it gives a point within the bounds: what the model writes, and else a draw."""
+
+    job: Job
+    number: int
+    point: Callable[[], Array]
+
+    def __call__(self) -> Array:
+        return self.point()
+
+    def random(self) -> np.random.Generator:
+        """For an engine that chooses a better point itself."""
+        return np.random.default_rng([self.job.options.seed, self.number])
+
+    def given(self) -> dict[Node, Array]:
+        """What the model writes, in the normal form's unknowns. It holds for the first start only."""
+        written = [c for c in self.job.structure.form.coordinates if c.variable.start is not None and not self.number]
+        return {
+            c.node: np.broadcast_to(c.of(self.job.values(c.variable.start)), c.node.shape)
+            for c in written
+            if c.variable.start
+        }
+
+
 @dataclass
 class Candidate:
     """A claim, and the evidence for it in terms of the normal form.
@@ -103,6 +129,8 @@ class Candidate:
     slopes: Mapping[Node, Array] = field(default_factory=dict)
     gap: float | None = None
     shortfall: float | None = None  # How much better than this point the solver's bound is.
+    heuristic: bool = False  # The best that a search found, with no claim beyond feasibility and no use in going on.
+    proven: bool = False  # A global optimum of a nonconvex model, within `gap`, by evidence that only the solver has.
     stopped: bool = False  # By a limit, so that there is no use in trying again.
     basis: Any = None  # The solver that holds it, for an LP's ranges.
     iterations: int = 0
@@ -125,5 +153,5 @@ class Backend(Protocol):
     def method(self, job: Job) -> str:
         """The algorithm that it will begin with."""
 
-    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+    def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         """Candidates, each found with more care than the last. The driver stops asking once one passes the check."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from plainopt.backends.numerics.functions import LARGEST_DENSE
-from plainopt.backends.numerics.job import Candidate, Job, Status
+from plainopt.backends.numerics.job import Candidate, Job, Start, Status
 from plainopt.backends.numerics.optimality import NO_MINIMUM
 from plainopt.backends.proximal.clock import Clock, OutOfTime
 from plainopt.backends.proximal.composite import Answer, Composite
@@ -20,7 +20,6 @@ from plainopt.backends.proximal.penalty import Penalty
 from plainopt.backends.proximal.pieces import Kinked, Semidefinite, Square
 from plainopt.backends.proximal.recognise import Unfit
 from plainopt.backends.proximal.splitting import Splitting
-from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
 MOST_PIECES = 20  # Each costs a few calls in each iteration.
@@ -117,7 +116,7 @@ class Proximal:
     def method(self, job: Job) -> str:
         return job.shared(_Reading).methods[0]
 
-    def solve(self, job: Job, start: Callable[[], Array]) -> Iterator[Candidate]:
+    def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         reading = job.shared(_Reading)
         model, clock = reading.model, Clock(reading.model)
         if job.box.contradicts:

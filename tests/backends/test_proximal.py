@@ -70,7 +70,7 @@ SVM = "minimize 0.5 sum_squares(x) + {}; subject to margin: s * (A @ x + c) >= 1
         (f"var x[n], c; minimize {SQUARES}; subject to ball: 2 >= group_norm(x, g)", "working_set"),
         (f"var x[n], c; minimize {SQUARES}; subject to box: abs(x) <= 0.2", "mehrotra"),
         (f"var x[n], c; minimize norm1(x); subject to fit: {SQUARES} <= 100", "admm"),
-        ("var x[n], z[n], r[m]; minimize sum_squares(r) + 9 norm1(z); s.t. fit: 2r == A @ x - b; copy: x == z", "working_set"),
+        ("var x[n], z[n], r[m]; minimize sum_squares(r) + 9 norm1(z); s.t. 2r == A @ x - b; x == z", "working_set"),
         ("var W[n, 3] >= 0; minimize sum_squares(A @ W - A[:, :3]^2); s.t. shares: sum(W, axis=0) == 1", "working_set"),
         ("var W[n, 3]; minimize sum_squares(A @ W - A[:, :3]^2); s.t. short: norm2(W, axis=1) <= 0.2", "admm"),
     ],

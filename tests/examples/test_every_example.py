@@ -29,9 +29,10 @@ GROUPS = [
     ("nonlinear", LOCAL, "tukey student_t local_global"),
 ]
 EXPECTED = {name: (kind, statuses) for kind, statuses, names in GROUPS for name in names.split()}
+SEARCHED = {name for name, path in PATHS.items() if path.parent.name == "nonconvex"}  # Their own tests say what holds.
 
 
-@pytest.mark.parametrize("name", sorted(PATHS))
+@pytest.mark.parametrize("name", sorted(PATHS.keys() - SEARCHED))
 def test_the_class_and_the_status(name):
     kind, statuses = EXPECTED[name]
     assert answer(name).to_dict()["class"] == kind
