@@ -14,6 +14,7 @@ from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Spectrum
 from plainopt.dsl.calculus.layout import Jacobians
+from plainopt.dsl.calculus.smooth import SMALL
 from plainopt.dsl.core.arithmetic import ONE, add, summands
 from plainopt.dsl.core.linear import broadcast, flatten
 from plainopt.dsl.core.matrix import Array, Matrix
@@ -25,6 +26,7 @@ from plainopt.dsl.structure.spellings import scaled, simplified
 
 MOST_UNKNOWNS = 2000
 MOST_SLOPES = 10**7  # Entries of a shown value's Jacobian.
+MOST_TRANSFORMED, MOST_WORK = 2e5, 2e8  # Entries of a transform's Jacobian; operations for a complex one's Gram matrix.
 UNDETERMINED = 1e-6  # A quantity with more than this share in the null space is not determined by the data.
 
 
@@ -36,9 +38,22 @@ class Summary(NamedTuple):
     bic: float | None
 
 
+def is_too_dear(structure: Structure) -> bool:
+    """Whether the error bars of a fit to moduli would cost far more than its solve, which needs no Jacobian."""
+    n = structure.form.layout.size
+    if not structure.nonconvex or n <= SMALL:
+        return False
+    signals = [node for node in walk([structure.form.objective], enter=varies) if node.degree == 1 and node.complex]
+    return any(
+        node.size * n > MOST_TRANSFORMED if node.op.opaque else node.size * n * n > MOST_WORK for node in signals
+    )
+
+
 def observations(structure: Structure, errors: str) -> int:
     """How many data the model is fitted to, or 0."""
     if structure.constrained or structure.kinks or structure.integers:
+        return 0
+    if structure.form.layout.size <= MOST_UNKNOWNS and structure.built(is_too_dear):
         return 0
     if structure.is_fit:  # Squares beside a robust loss have no common scale of noise.
         alike = len({node.op.name == "square" for _, node in structure.terms}) == 1
@@ -80,6 +95,27 @@ def _variation(weights: Array, y: Array) -> float:
     return float(weights * (quick if quick > 1e-4 * squares else np.square(y - mean).sum()))
 
 
+def _free_phase(job: Job, x: Array, cost: float) -> Array | None:
+    """The direction in which the complex variables turn together, if that leaves the cost as it is."""
+    form = job.structure.form
+    turning = [c.node for c in form.coordinates if c.variable.node.complex and not c.variable.symmetric]
+    if not turning:
+        return None
+    parts = form.layout.unpack(x)
+    along = form.layout.pack({node: parts[node] for node in turning})
+    across = form.layout.pack({node: np.stack([-parts[node][1], parts[node][0]]) for node in turning})
+    turned = float(form.layout.at(job.values, x + (math.cos(1) - 1) * along + math.sin(1) * across)(form.objective))
+    return across if abs(turned - cost) <= 1e-9 * abs(cost) else None
+
+
+def _flattened(model: Quadratic, way: Array) -> Quadratic:
+    """Without curvature along a symmetry. Gauss and Newton see some in a ridge term, which the true Hessian cancels."""
+    image = model.times(way)
+    if (bend := float(way @ image)) <= 1e-13 * float(way**2 @ model.diagonal):
+        return model
+    return Dense(model.gradient, model.assembled() - np.outer(image, image / bend))
+
+
 class Uncertainty:
     """All that rests on the caller's data is taken now; the decomposition waits until it is asked for."""
 
@@ -96,6 +132,8 @@ class Uncertainty:
         self.model: Quadratic = point.model if self.is_fit else function.curvature(point)
         if isinstance(self.model, Products):  # Its products would read the data.
             self.model = Dense(point.gradient, self.model.assembled())
+        if (way := _free_phase(job, x, point.cost)) is not None:
+            self.model = _flattened(self.model, way)
         self.held = (x <= job.box.lower) | (x >= job.box.upper)
         weight = structure.terms[0].weight
         self.unit = 1.0 if weight.shape or not self.is_fit else float(values(weight))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from plainopt.dsl.atoms.axes import Axes, chosen_axes, one_axis
 from plainopt.dsl.core.arithmetic import Bilinear, conjugate
 from plainopt.dsl.core.linear import Linear, Pad, broadcast, concatenate, cut, gather, positions, reshape, window
 from plainopt.dsl.core.matrix import Array, Matrix
-from plainopt.dsl.core.tree import Evaluate, Node, Shape
+from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
 from plainopt.dsl.core.values import dense
 from plainopt.dsl.surface.conversion import expression, integer, integers, numbers, real_numbers, switch, word
 from plainopt.dsl.surface.expr import STRETCH, Expr, Operand
@@ -39,6 +40,13 @@ class Fourier(Linear):
 
     def value(self, x: Array) -> Array:
         return (np.fft.ifftn if self.inverse else np.fft.fftn)(x, axes=self.axes, norm="ortho")
+
+    def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
+        """In place after the first axis: a fresh array for each axis costs as much as the transform."""
+        if not (self.axes and out.size):
+            return super().steps(arguments, out)
+        transform, sources = np.fft.ifft if self.inverse else np.fft.fft, [arguments[0], *[out] * len(self.axes)]
+        return [(transform, (source, None, axis, "ortho", out)) for source, axis in zip(sources, self.axes[::-1])]
 
     def adjoint(self, node: Node, k: int, cotangent: Node) -> Node:
         return Fourier(self.axes, not self.inverse)(cotangent)
