@@ -12,6 +12,7 @@ from plainopt.dsl.atoms.reductions import length, norm2
 from plainopt.dsl.core.arithmetic import add
 from plainopt.dsl.core.conditions import Compare
 from plainopt.dsl.core.linear import Pad, along, cut, flatten, gather, stack, total, transpose
+from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.surface.conversion import expression, labels_in, numbers, real_numbers
 from plainopt.dsl.surface.expr import Expr, Operand
 from plainopt.dsl.surface.operators import aligned, entrywise
@@ -22,7 +23,12 @@ __all__ = ["group_norm", "inliers", "tv"]
 
 
 class Inlier(Compare):
-    name, data_only, differentiable = "inliers", False, False
+    """A residual that has no value, as beyond a logarithm's domain, is no inlier."""
+
+    name, data_only, differentiable, ufunc = "inliers", False, False, np.less_equal
+
+    def value(self, a: Array, b: Array) -> Array:
+        return np.asarray(a <= b, float)
 
 
 @function(r"\sum_l \sqrt{n_l} \|x_l\|_2")
