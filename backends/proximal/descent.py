@@ -20,6 +20,7 @@ from plainopt.backends.proximal.maps import Blocks, Choice, Factor, Map
 from plainopt.backends.proximal.penalty import Parts, Penalty
 from plainopt.backends.proximal.pieces import Length, Local, Norm, Smooth, Square
 from plainopt.backends.proximal.subproblem import Subproblem
+from plainopt.dsl.atoms.losses import Loss
 from plainopt.dsl.atoms.reductions import Norm2
 from plainopt.dsl.core.arithmetic import SQUARE
 from plainopt.dsl.core.matrix import Array
@@ -91,6 +92,11 @@ class Descent:
                 return
             goal = figure / 30
 
+    def answer_from(self, x: Array, goal: float) -> Answer | None:
+        """For losses that are not convex, where the start matters."""
+        point = _Point(self, self.penalty.nearest(x))
+        return self._descend(point, goal)[2] if point.is_inside else None
+
     def _heats(self, point: _Point) -> list[float]:
         """Under a faint penalty on wide data, stronger ones are solved first, so that the working set stays small."""
         rows = sum(loss.map.height for loss in self.losses)
@@ -128,7 +134,8 @@ class Descent:
 
     def _runs_away(self, point: _Point, step: Array) -> bool:
         if self.penalty.limit or all(
-            loss.node.op is SQUARE or loss.node.op.monotonicity == LIKE_ABS for loss in self.losses
+            loss.node.op is SQUARE or loss.node.op.monotonicity == LIKE_ABS or isinstance(loss.node.op, Loss)
+            for loss in self.losses
         ):
             return False  # These reach their least value, even where they stay at it for ever.
         here = Point(cast(Function, self), point.x, point.cost, point.size, point.gradient)

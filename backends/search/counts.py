@@ -1,0 +1,182 @@
+"""A model as its counts and its convex rest, and the convex models that a search over counts solves on the way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from plainopt.backends.newton import Newton
+from plainopt.backends.numerics.certificate import NEIGHBOURS
+from plainopt.backends.numerics.job import Candidate, Job, Options, Start, Status
+from plainopt.backends.proximal import Proximal
+from plainopt.backends.proximal.clock import OutOfTime
+from plainopt.backends.proximal.pieces import Piece
+from plainopt.backends.proximal.recognise import recognised
+from plainopt.dsl.atoms.matrices import Rank
+from plainopt.dsl.atoms.reductions import Nonzero
+from plainopt.dsl.calculus.derivatives import magnitude
+from plainopt.dsl.core.arithmetic import NOTHING
+from plainopt.dsl.core.linear import broadcast, total
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node, Rewriter, constant, varies, walk
+from plainopt.dsl.core.values import Facts
+from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Variable
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.form import Condition, Cone, Form, sum_of, terms_of
+
+NONE_FOUND = Reason(OBJECTIVE, "has no feasible point that the search could find, though there may be one")
+
+
+class Count(NamedTuple):
+    """`norm0` or `rank` of an argument, with its price in the objective, and the most that `weight` times it may be."""
+
+    node: Node
+    price: Node = NOTHING
+    weight: Node = NOTHING
+    most: Node | None = None
+
+    @property
+    def argument(self) -> Node:
+        return self.node.children[0]
+
+    def terms(self, job: Job) -> tuple[Array, int] | None:
+        """The price of each entry and the largest count, unless counting pays or the limit weighs entries unequally."""
+        prices, weights = np.broadcast_to(job.values(self.price), self.node.shape).ravel(), job.values(self.weight)
+        if not (prices >= 0).all() or (self.most is not None and not 0 < weights.min() == weights.max()):
+            return None
+        most = math.inf if self.most is None else job.values(self.most).item() / weights.min()
+        return (prices, int(min(most + 1e-9, self.argument.size))) if most >= 0 else None
+
+
+class Parts(NamedTuple):
+    counts: list[Count]
+    objective: Node
+    conditions: list[Condition]  # Without the simple ones, which the box holds.
+
+    def pieces(self, job: Job) -> tuple[list[Piece], Node]:
+        form = Form(job.structure.form.coordinates, self.objective, self.conditions)
+        return recognised(form, terms_of(self.objective), job.values)
+
+
+def _is_count(node: Node) -> bool:
+    return bool(node.degree) and type(node.op) in (Nonzero, Rank)
+
+
+def _has_count(node: Node) -> bool:
+    return any(map(_is_count, walk([node], enter=varies)))
+
+
+def parts_of(structure: Structure) -> Parts | None:
+    if not any(_is_count(node) for _, node in structure.atoms):
+        return None
+    counts = {node: Count(node, weight) for weight, node in structure.terms if _is_count(node)}
+    objective, conditions = sum_of([term for term in structure.terms if term.node not in counts]), []
+    for condition in structure.form.conditions:
+        if not _has_count(argument := condition.argument):
+            conditions += [condition] * (not condition.simple)
+            continue
+        (weight, node), *others = terms_of(total(argument))
+        count = counts.get(node, Count(node))
+        if others or not _is_count(node) or argument.size > 1 or condition.cone is not Cone.NONPOSITIVE or count.most:
+            return None
+        rest = Rewriter(replace={node: broadcast(NOTHING, node.shape)})(argument)
+        counts[node] = count._replace(weight=weight, most=-rest)
+    return None if _has_count(objective) else Parts(list(counts.values()), objective, conditions)
+
+
+def derived(
+    job: Job, objective: Node, conditions: Sequence[Condition], bounds: Mapping[Node, tuple[Array, Array]] | None = None
+) -> Structure:
+    """Another model in the same unknowns and box, or in those that `bounds` has."""
+    layout = job.structure.form.layout
+    bounds = bounds or {
+        v: (job.box.lower[layout.stretch(v)], job.box.upper[layout.stretch(v)]) for v in layout.variables
+    }
+    variables = []
+    for node, sides in bounds.items():
+        lower, upper = (constant(side.reshape(node.shape)) if np.isfinite(side).any() else None for side in sides)
+        variables.append(Variable(1, node, lower, upper))
+    constraints = [Constraint(c.id, c.argument, c.cone.value, NOTHING, c.argument) for c in conditions]
+    return Structure(Problem(variables, objective, False, constraints), Facts(job.values.at({})))
+
+
+def attempt(
+    job: Job, structure: Structure, tolerance: float = 1e-6, most: int = 300
+) -> tuple[Job, Proximal | Newton | None]:
+    """A solve of a derived model within the time that is left, and the engine that takes it, if it is convex."""
+    options = Options("proximal", tolerance=tolerance, time_limit=job.seconds_left, max_iterations=most)
+    part = Job(structure, job.values.at({}), options)
+    engines: tuple[Proximal | Newton, ...] = () if structure.nonconvex else (Proximal(), Newton())
+    return part, next((engine for engine in engines if not engine.declines(part)), None)
+
+
+def minimiser(job: Job, structure: Structure, tolerance: float = 1e-6, most: int = 300) -> Array | None:
+    """The point that so many iterations reach, which need not be feasible."""
+    part, engine = attempt(job, structure, tolerance, most)
+    if engine is None:
+        return None
+    origin = np.clip(0.0, part.box.lower, part.box.upper)
+    found = next(engine.solve(part, Start(part, 0, lambda: origin)))
+    cut_short = found.status is Status.LIMIT and found.iterations < most and part.seconds_left
+    if found.stopped or (cut_short and engine.name == "proximal"):
+        raise KeyboardInterrupt  # The engine has caught it.
+    if found.x is None or not np.isfinite(found.x).all():
+        return None
+    return np.asarray(np.clip(found.x, part.box.lower, part.box.upper))
+
+
+class Hunt:
+    """A search that offers the feasible points that it meets, so that the best is at hand whenever it is stopped."""
+
+    name, suits = "", True
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.cost, self.iterations = job, math.inf, 0
+        self.best: Array | None = None
+
+    def search(self, start: Start) -> bool:
+        """Whether the best point is proven optimal."""
+        raise NotImplementedError
+
+    def offer(self, x: Array, cost: float) -> None:
+        if cost < self.cost:
+            self.best, self.cost = x.copy(), cost
+
+    def tick(self) -> None:
+        job, most = self.job, self.job.options.max_iterations
+        if job.watch and self.best is not None:
+            job.watch(self.iterations, self.cost, None)
+        if not job.seconds_left or (most is not None and self.iterations >= most):
+            raise OutOfTime
+        self.iterations += 1
+
+    def holds(self, conditions: Sequence[Condition], x: Array) -> bool:
+        """With room to spare for the check."""
+        at = self.job.structure.form.layout.at(self.job.values, x)
+        for _, argument, cone, _, _ in conditions:
+            excess, size = at(argument), at(magnitude(argument, deep=True))
+            if cone is Cone.NEGATIVE_SEMIDEFINITE:
+                excess, size = np.linalg.eigvalsh(excess), size.max()
+            allowed = 0.1 * self.job.options.tolerance * np.maximum(size, NEIGHBOURS * size.max())
+            if not ((np.abs(excess) if cone is Cone.ZERO else excess) <= allowed).all():
+                return False
+        return True
+
+    def given(self, start: Start) -> list[Array]:
+        return [self.job.structure.form.layout.pack(written)] if (written := start.given()) else []
+
+    def solve(self, start: Start) -> Iterator[Candidate]:
+        self.best, self.cost, self.iterations = None, math.inf, 0
+        try:
+            found = Candidate(Status.FEASIBLE, self.name, heuristic=True)
+            if self.search(start):
+                found = Candidate(Status.OPTIMAL, self.name, proven=True, gap=0.0)
+            if self.best is None:
+                found = Candidate(Status.FAILED, self.name, warnings=[NONE_FOUND])
+        except (OutOfTime, KeyboardInterrupt):
+            found = Candidate(Status.LIMIT, self.name, heuristic=True, stopped=True)
+        found.x, found.iterations = self.best, self.iterations
+        yield found
