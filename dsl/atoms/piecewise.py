@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plainopt.dsl.atoms.axes import Axes, Reduction, chosen_axes, combined, over_last_axis
+from plainopt.dsl.atoms.distances import ArgNearest, Nearest, negated_distances
 from plainopt.dsl.core.arithmetic import NOTHING, WHERE, Elementwise, Flat
 from plainopt.dsl.core.conditions import Exceeds, Missing
 from plainopt.dsl.core.linear import Concatenate
@@ -159,6 +160,14 @@ def abs(x: Operand) -> Expr:
     return entrywise(ABS, [x], "`abs`")
 
 
+def _top(rows: Node) -> Node:
+    return -Nearest()(*pair) if (pair := negated_distances(rows)) else LARGEST(rows)
+
+
+def _place_of_top(rows: Node) -> Node:
+    return ArgNearest()(*pair) if (pair := negated_distances(rows)) else ArgMax()(rows)
+
+
 def _largest(name: str, sign: int, values: tuple[Any, ...], axis: Axes, keepdims: Operand) -> Expr:
     """min is −max(−·), so that one atom serves both."""
     if len(values) == 1 and (terms := combined(values[0])) is not None:
@@ -167,7 +176,7 @@ def _largest(name: str, sign: int, values: tuple[Any, ...], axis: Axes, keepdims
         raise ModelError(f"`{name}` of nothing has no value.", "Give it at least one term.")
     given = [(sign * (x := real_numbers(value, f"`{name}`"))).at(x.place) for value in values]
     if len(given) == 1:
-        return sign * over_last_axis(LARGEST, given[0], axis, keepdims, f"`{name}`", needs_entries=True)
+        return sign * over_last_axis(_top, given[0], axis, keepdims, f"`{name}`", needs_entries=True)
     if axis is not None:
         raise ModelError(f"`{name}` of several arrays works entry by entry, and takes no `axis`.", "Leave it out.")
     return sign * entrywise(lambda *nodes: functools.reduce(MAXIMUM, nodes), given, f"`{name}`")
@@ -189,7 +198,7 @@ def min(*values: Any, axis: Axes = None, keepdims: Operand = False) -> Expr:
 def argmax(x: Operand, *, axis: Axes = None) -> Expr:
     """The position or label of the first largest entry. For data, and in `show`."""
     given = real_numbers(x, "`argmax`")
-    position = over_last_axis(ArgMax(), given, axis, False, "`argmax`", needs_entries=True)
+    position = over_last_axis(_place_of_top, given, axis, False, "`argmax`", needs_entries=True)
     labels, *others = [given.axes[k] for k in chosen_axes(given, axis, "`argmax`")] or [None]
     if others or not isinstance(labels, Labels) or labels.width > 1:
         return position

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from plainopt.dsl.atoms.axes import Axes, Reduction, chosen_axes, combined, one_axis, over_last_axis, reduced
+from plainopt.dsl.atoms.distances import SquaredDistances
 from plainopt.dsl.atoms.elementwise import Exp, exp
 from plainopt.dsl.atoms.piecewise import ABS, LARGEST
 from plainopt.dsl.core.arithmetic import ONE, RATIO, SQUARE, Add, Flat, imaginary, real, squared_modulus
 from plainopt.dsl.core.linear import Monotone, broadcast, concatenate, cut, reshape, total
 from plainopt.dsl.core.matrix import Array, Sparse
-from plainopt.dsl.core.tree import CONVEX, INCREASING, LIKE_ABS, NONNEGATIVE, Atom, Node, Shape
+from plainopt.dsl.core.tree import CONVEX, INCREASING, LIKE_ABS, NONNEGATIVE, Node, Shape
 from plainopt.dsl.surface import operators
 from plainopt.dsl.surface.conversion import expression, numbers, real_numbers
 from plainopt.dsl.surface.expr import Expr, Operand
@@ -96,24 +97,6 @@ class CumulativeSum(Monotone):
 
         before, after = (sparse.eye_array(math.prod(s)) for s in (node.shape[: self.axis], node.shape[self.axis + 1 :]))
         return sparse.csr_array(sparse.kron(before, sparse.kron(np.tri(node.shape[self.axis]), after, "csr"), "csr"))
-
-
-class SquaredDistances(Atom):
-    """Between each row of one matrix and each row of another, without the array of all their differences."""
-
-    name = "sum_squares"
-
-    def shape(self, *children: Node) -> Shape:
-        return children[0].shape[0], children[1].shape[0]
-
-    def value(self, a: Array, b: Array) -> Any:
-        from scipy.spatial.distance import cdist
-
-        return cdist(a, b, "sqeuclidean")
-
-    def expansion(self, *children: Node) -> Node:
-        a, b = children
-        return total(SQUARE(reshape(a, (a.shape[0], 1, a.shape[1])) - reshape(b, (1, *b.shape))), [2])
 
 
 def summed(node: Node, axes: list[int]) -> Node:

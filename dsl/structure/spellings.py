@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
+from plainopt.dsl.atoms.distances import Nearest, SquaredDistances
 from plainopt.dsl.atoms.elementwise import Exp, GeneralPower, Log, Log1p, Sigmoid, Softplus, XLogX
 from plainopt.dsl.atoms.matrices import NuclearNorm, Rank
 from plainopt.dsl.atoms.piecewise import ABS, LARGEST, MAXIMUM, POSITIVE
-from plainopt.dsl.atoms.reductions import LogSumExp, Nonzero, Norm2, SquaredDistances
+from plainopt.dsl.atoms.reductions import LogSumExp, Nonzero, Norm2
 from plainopt.dsl.core.arithmetic import (
     DIVIDE,
     MULTIPLY,
@@ -145,6 +146,8 @@ def simplified(node: Node, facts: Facts) -> Node:
             return power(base, float(facts.exact(exponent)))
     if isinstance(op, SquaredDistances):
         return op.expansion(*node.children)
+    if type(op) is Nearest:
+        return -LARGEST(-SquaredDistances()(*node.children))
     return stable(node)
 
 
