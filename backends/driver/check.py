@@ -28,6 +28,7 @@ from plainopt.dsl.core.values import Values
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.coordinates import spelt_out
+from plainopt.dsl.structure.normalise import reassociated, skew_of
 from plainopt.dsl.structure.spellings import smooth_modulus
 
 SOLVED = (Status.OPTIMAL, Status.LOCALLY_OPTIMAL)
@@ -47,7 +48,8 @@ class Verdict(NamedTuple):
 
 def _written(structure: Structure) -> Program:
     form = structure.form
-    return form.layout.compile([structure.problem.objective], rewrite=Rewriter(expanded, spelt_out(form.coordinates)))
+    rewrite = Rewriter(lambda node: expanded(reassociated(node)), spelt_out(form.coordinates))
+    return form.layout.compile([structure.problem.objective], rewrite=rewrite)
 
 
 def _bound(job: Job) -> Workspace:
@@ -112,6 +114,9 @@ def _violation(job: Job, at: Values, x: Array, variables: dict[Node, Array]) -> 
         nearest = np.clip(x, lower, upper)[outside]
         shares = ratio(np.abs(x[outside] - nearest), np.abs(nearest) + np.abs(x[outside]))
         worst, culprit = float(shares.max()), job.structure.form.owner(int(outside[shares.argmax()]))
+    for variable in problem.variables:
+        if variable.rotation and (share := _off_rotation(at, variable.node)) > worst:
+            worst, culprit = share, variable.id
     limits = [(c.id, c.difference, c.relation) for c in problem.constraints]
     limits += [(v.id, v.node, ">>") for v in problem.variables if v.semidefinite]
     sizes = None
@@ -127,6 +132,14 @@ def _violation(job: Job, at: Values, x: Array, variables: dict[Node, Array]) -> 
         if share > worst:
             worst, culprit = share, id
     return worst, culprit
+
+
+def _off_rotation(at: Values, node: Node) -> float:
+    """A rotation has no units, so the excess is its own share. A reflection is wholly wrong."""
+    excess = float(np.abs(at(skew_of(node))).max(initial=0))
+    if not math.isfinite(excess):
+        return math.inf
+    return excess if (np.linalg.det(at(node)) > 0).all() else max(excess, 1.0)
 
 
 def excess_of(difference: Array, relation: str) -> Array:

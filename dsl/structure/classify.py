@@ -140,7 +140,7 @@ class Structure:
     def _kind(self) -> str:
         if not self.nonconvex and not self.semidefinite and all(node.op.pieces(node) for _, node in self.atoms):
             return "lp"
-        if self.is_least_squares and not self.constrained and not any(v.rotation for v in self.problem.variables):
+        if self.is_least_squares and not self.constrained:
             return "least_squares"
         return "nonlinear" if self.nonconvex else "convex"
 

@@ -10,8 +10,8 @@ from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.calculus.layout import Layout
 from plainopt.dsl.core.arithmetic import Add, Elementwise, add, imaginary, real, summands
 from plainopt.dsl.core.linear import Selection, broadcast, flatten, gather, swap_last, total
-from plainopt.dsl.core.products import adjoint
-from plainopt.dsl.core.tree import Node, Rewriter, unknown, walk
+from plainopt.dsl.core.products import PRODUCT, adjoint
+from plainopt.dsl.core.tree import Node, Rewriter, constant, unknown, walk
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Refusal
 from plainopt.dsl.structure.coordinates import Coordinates, spelt_out
@@ -30,6 +30,20 @@ def as_solved(problem: Problem, *, relax: bool) -> Problem:
     return Problem(variables, rewrite(problem.objective), problem.maximize, constraints)
 
 
+def skew_of(rotation: Node) -> Node:
+    """RᵀR − I. The sign of the determinant is constant near any point, so it needs no multiplier."""
+    gram = PRODUCT(swap_last(rotation), rotation)
+    return gram - broadcast(constant(np.eye(rotation.shape[-1])), gram.shape)
+
+
+def reassociated(node: Node) -> Node:
+    """A rewriting rule: (X Xᵀ) A as X (Xᵀ A), where X is thin."""
+    if node.op is not PRODUCT or (inner := node.children[0]).op is not PRODUCT or inner.degree < 2 or node.ndim > 2:
+        return node
+    (a, b), c = inner.children, node.children[1]
+    return PRODUCT(a, PRODUCT(b, c)) if 2 * a.shape[1] < min(inner.shape) else node
+
+
 class Normaliser:
     def __init__(self, problem: Problem, facts: Facts) -> None:
         self.problem, self.facts = problem, facts
@@ -45,6 +59,9 @@ class Normaliser:
             Condition(c.variable.id, self.rewrite(-c.expression), Cone.NEGATIVE_SEMIDEFINITE, 0)
             for c in self.coordinates
             if c.variable.semidefinite
+        ]
+        conditions += [
+            Condition(v.id, self.rewrite(skew_of(v.node)), Cone.ZERO, 0) for v in problem.variables if v.rotation
         ]
         form = Form(self.coordinates, self.rewrite(sum_of([term for term in terms if term.node.size])), conditions)
         seen: set[Node] = set()
