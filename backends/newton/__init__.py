@@ -78,6 +78,8 @@ def _candidate(job: Job, name: str, x: Array, *, wary: bool) -> Candidate:
     """A second, `wary` run keeps nearer the constraints or takes shorter steps, and so may find another basin."""
     structure = job.structure
     candidate = Candidate(Status.LOCALLY_OPTIMAL if structure.nonconvex else Status.OPTIMAL, name)
+    if structure.nonconvex and not structure.terms:  # With no objective, any feasible point is a best one.
+        candidate.status, candidate.proven, candidate.gap = Status.OPTIMAL, True, 0.0
     if name.startswith("augmented"):
         outer = Lagrangian(job, x, STRONG_PENALTY if wary else WEAK_PENALTY)
         run = _Run(job, outer.function, outer.bounds, INITIAL_DAMPING)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic
+from plainopt.dsl.atoms.matrices import Solve
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Coupling, Smooth, coupling
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.program import Workspace
-from plainopt.dsl.core.tree import Node
+from plainopt.dsl.core.tree import Node, varies, walk
 from plainopt.dsl.core.values import Values, all_finite
 
 LARGEST_DENSE = 2000  # Unknowns. Beyond, a matrix that is not sparse is known by its products only.
@@ -106,6 +107,12 @@ class SmoothFunction(Function):
         return Jacobians(self.plan.layout, self.values)
 
     @cached_property
+    def _solves(self) -> bool:
+        """Whether it solves with a matrix that varies, through which the chain rule on matrices is dear."""
+        matrices = [node.children[0] for node in walk([self.plan.function], enter=varies) if type(node.op) is Solve]
+        return self.storage == "dense" and any(matrix.degree and matrix.size > SMALL for matrix in matrices)
+
+    @cached_property
     def _second(self) -> Workspace | None:
         return self.plan.second.bind(self.values) if self.plan.second else None
 
@@ -133,6 +140,9 @@ class SmoothFunction(Function):
             second.x[:] = inputs
             hessian, slopes = second.run()
             return Dense(point.gradient, _finite(slopes.T @ hessian @ slopes))
+        if self._solves:
+            columns = _finite(self.by_products(point).assembled())
+            return Dense(point.gradient, (columns + columns.T) / 2)
         matrix: Any = self.plan.hessian(self._jacobians, self.plan.layout.at(self.values, inputs))
         if is_sparse(matrix):
             from plainopt.backends.numerics.sparse import Assembled
