@@ -23,6 +23,7 @@ METHODS: tuple[str, ...] = (NAME,)
 
 ROUGH, FINE = 1e-2, 1e-12  # The gains at which descent has stalled, in the search and at the end.
 MATCHED = 1e-12  # With this share of the energy left over, no other basin can be better by much.
+SAME = 1e-5  # Misfits as near as this belong to one minimum.
 FEW_REFLECTIONS, MANY_REFLECTIONS = 200, 3000
 
 
@@ -31,9 +32,17 @@ class _Limit(Exception):
 
 
 def recognised(job: Job) -> Method | None:
-    if (found := job.structure.built(pattern)) is None or (seen := measurements(job, found)) is None:
+    if (found := job.structure.built(pattern)) is None or _is_newtons(job, found):
         return None
-    return PhaseRetrieval(job, found, seen)
+    return PhaseRetrieval(job, found, seen) if (seen := measurements(job, found)) else None
+
+
+def _is_newtons(job: Job, found: Pattern) -> bool:
+    """A real fit from one given start leaves nothing to search for, and newton descends it faster."""
+    structure, options = job.structure, job.options
+    is_local = options.starts == 1 and all(variable.start is not None for variable in structure.problem.variables)
+    is_asked = options.method or options.backend != "auto"
+    return is_local and structure.is_fit and found.has_matrix and not (found.signal.complex or is_asked)
 
 
 class PhaseRetrieval:
@@ -44,6 +53,7 @@ class PhaseRetrieval:
 
     def __init__(self, job: Job, found: Pattern, seen: Measurements) -> None:
         self.job, self.found, self.seen = job, found, seen
+        self.floors: list[float] = []  # The misfits that reflections have ended at.
         self._minima: list[tuple[float, Array]] = []
 
     @cached_property
@@ -88,7 +98,7 @@ class _Run:
 
     def __init__(self, method: PhaseRetrieval, start: Start) -> None:
         self.job, self.found, self.seen, self.start = method.job, method.found, method.seen, start
-        self.is_given = bool(start.given())
+        self.is_given, self.floors = bool(start.given()), method.floors
         self.frame = Frame(self.seen, by_matrix=False) if self.is_given else method.white
         self.best, self.least = self.frame.bounds.clip(np.zeros(self.seen.map.width)), math.inf
         self.iterations, self.is_recording = 0, False
@@ -143,8 +153,10 @@ class _Run:
             y = random.standard_normal(seen.map.width)
             y = frame.bounds.clip(y * math.sqrt(misfit.energy / (y @ y)))
         point = descended(misfit, y, ROUGH, self.tick)
-        if self.is_matched(point) or not frame.is_tight:
+        is_known = any(abs(point.cost - floor) <= SAME * floor for floor in self.floors)
+        if self.is_matched(point) or is_known or not frame.is_tight:
             return point
         steps = MANY_REFLECTIONS if frame.bounds.any or not self.job.structure.terms else FEW_REFLECTIONS
         other = descended(misfit, reflected(seen, frame, point.x, steps, self.tick), ROUGH, self.tick)
-        return min(point, other, key=lambda found: found.cost)
+        self.floors.append(min(point.cost, other.cost))
+        return point if point.cost <= other.cost else other

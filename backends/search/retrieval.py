@@ -170,7 +170,7 @@ def spectral(seen: Measurements, frame: Frame, random: np.random.Generator, tick
         tick(basis[k], math.inf)
         vector = free * frame.pulled(seen.backward(pulls * seen.forward(frame.outer(basis[k]))))
         projected[k] = basis @ vector
-        vector -= projected[k] @ basis
+        vector = vector - projected[k] @ basis
         if not np.linalg.norm(vector) > 1e-7 * np.abs(projected).max():
             break
     y = np.linalg.eigh(projected[: k + 1, : k + 1])[1][:, -1] @ basis[: k + 1]

@@ -145,8 +145,8 @@ def test_a_given_start_chooses_the_sign_and_keeps_its_error_bars():
     data, x = rows(real=True, noise=0.05)
     model = po.parse("param A[m, n]; param b[m]; param guess[n]; var x[n] start guess\n" + INTENSITIES)
     for sign in (1, -1):
-        ours, newtons = (model.solve(data | {"guess": sign * x}, backend=name) for name in ("search", "newton"))
-        assert ours.status == "locally_optimal"
+        ours, newtons = (model.solve(data | {"guess": sign * x}, backend=name) for name in ("search", "auto"))
+        assert (ours.status, newtons.backend) == ("locally_optimal", "newton")
         assert ours["x"] == pytest.approx(newtons["x"], abs=1e-6)
         assert ours.stderr["x"] == pytest.approx(newtons.stderr["x"], rel=1e-4)
 
