@@ -19,7 +19,7 @@ from plainopt.dsl.atoms.matrices import Rank
 from plainopt.dsl.atoms.reductions import Nonzero
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.core.arithmetic import NOTHING
-from plainopt.dsl.core.linear import broadcast, total
+from plainopt.dsl.core.linear import broadcast, concatenate, flatten, total
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node, Rewriter, constant, varies, walk
 from plainopt.dsl.core.values import Facts
@@ -84,7 +84,16 @@ def parts_of(structure: Structure) -> Parts | None:
             return None
         rest = Rewriter(replace={node: broadcast(NOTHING, node.shape)})(argument)
         counts[node] = count._replace(weight=weight, most=-rest)
-    return None if _has_count(objective) else Parts(list(counts.values()), objective, conditions)
+    found = list(counts.values())
+    if len(found) > 1 and all(type(count.node.op) is Nonzero and not count.most for count in found):
+        prices = concatenate([flatten(broadcast(count.price, count.node.shape)) for count in found])
+        found = [Count(Nonzero()(concatenate([flatten(count.argument) for count in found])), prices)]
+    return None if _has_count(objective) else Parts(found, objective, conditions)
+
+
+def conditions_of(structure: Structure) -> list[Condition]:
+    """All but the limits on counts."""
+    return [condition for condition in structure.form.conditions if not _has_count(condition.argument)]
 
 
 def derived(

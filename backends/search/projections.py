@@ -1,4 +1,4 @@
-"""`rank` in any convex model: the convex part and the truncation take turns, with a multiplier that makes them agree."""
+"""`rank` in any convex model: the convex part and the truncation take turns, until a multiplier makes them agree."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from plainopt.backends.numerics.job import Job, Start, declared_bounds
-from plainopt.backends.search.counts import Hunt, Parts, derived, minimiser
+from plainopt.backends.search.counts import Hunt, Parts, conditions_of, derived, minimiser
 from plainopt.backends.search.ranks import Matrices
 from plainopt.dsl.atoms.matrices import NuclearNorm
 from plainopt.dsl.core.linear import concatenate, flatten, total
@@ -25,18 +25,23 @@ class Projections(Hunt):
         super().__init__(job)
         self.parts, self.space, self.price, self.most = parts, space, price, min(most, *space.shape)
         self.layout = job.structure.form.layout
-        self.conditions = parts.conditions + [c for c in job.structure.form.conditions if c.simple]
+        self.conditions = job.structure.built(conditions_of)
 
     def pulled(self, target: Array, stiffness: float) -> Structure:
         x = concatenate([flatten(variable) for variable in self.layout.variables])
         weights = constant(stiffness * np.where(self.space.is_free, 1e-6, self.space.metric))
-        return derived(
-            self.job, self.parts.objective + total(weights * (x - constant(target)) ** 2), self.parts.conditions
-        )
+        (lower, upper), layout = (self.job.box.lower, self.job.box.upper), self.layout
+        # The truncation is never quite the convex step's answer, and must be within the bounds all the same.
+        margin = np.minimum(0.3 * self.job.options.tolerance * np.abs(target).max(), (upper - lower) / 2)
+        bounds = {
+            v: ((lower + margin)[layout.stretch(v)], (upper - margin)[layout.stretch(v)]) for v in layout.variables
+        }
+        pull = total(weights * (x - constant(target)) ** 2)
+        return derived(self.job, self.parts.objective + pull, self.parts.conditions, bounds)
 
     def search(self, start: Start) -> bool:
         parts, origin = self.parts, np.zeros(self.layout.size)
-        relaxed = derived(self.job, NuclearNorm()(parts.counts[0].argument), parts.conditions)
+        relaxed = derived(self.job, NuclearNorm()(parts.counts[0].argument), self.conditions)
         x = minimiser(self.job, self.pulled(origin, 1e-6) if parts.objective.degree else relaxed)
         if (x := next(iter(self.given(start)), x)) is None:
             return False

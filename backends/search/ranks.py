@@ -10,7 +10,7 @@ from plainopt.backends.numerics.job import Job, Start
 from plainopt.backends.numerics.quadratics import conjugate_gradients
 from plainopt.backends.proximal.maps import Map
 from plainopt.backends.proximal.pieces import Local, Smooth, Square
-from plainopt.backends.search.counts import Hunt, Parts, derived, minimiser
+from plainopt.backends.search.counts import Hunt, Parts, conditions_of, derived, minimiser
 from plainopt.dsl.atoms.matrices import NuclearNorm
 from plainopt.dsl.core.matrix import Array
 
@@ -76,6 +76,7 @@ class Ranks(Hunt):
     ) -> None:
         super().__init__(job)
         self.parts, self.space, self.losses, self.allowance = parts, space, losses, allowance
+        self.conditions = job.structure.built(conditions_of)
         self.price, self.most = terms[0], min(terms[1], *space.shape)
 
     def search(self, start: Start) -> bool:
@@ -83,7 +84,7 @@ class Ranks(Hunt):
         self.floor = SOLVED * abs(self._at(x)[0])
         x, _ = self._descended(x, 0)
         for given in self.given(start):
-            self._descended(given, min(int(np.linalg.matrix_rank(self.space.of(given))), self.most))
+            self._descended(given, min(self._rank(given), self.most))
         if start.number:
             x = self._widened(x)
             x = x + np.abs(x).mean() * start.random().standard_normal(len(x))
@@ -95,24 +96,37 @@ class Ranks(Hunt):
             before, is_stage = self.cost, self.allowance is None and not self.price and rank < self.most
             x, loss = self._descended(self._widened(x), rank, 2 if is_stage else MOST_STEPS)
             misses = misses + 1 if self.allowance is None and self.price and self.cost >= before else 0
-            if loss <= self.floor and all(isinstance(own, Square) for own in self.losses) or misses == PATIENCE:
+            if (loss <= self.floor and all(isinstance(own, Square) for own in self.losses)) or misses == PATIENCE:
                 break
         if self.allowance is not None:
             self._from_relaxation()
         return False
 
     def _from_relaxation(self) -> None:
-        argument = self.parts.counts[0].argument
-        rank = self.most + 1 if self.best is None else int(np.linalg.matrix_rank(self.space.of(self.best)))
-        if rank <= 1 or (self.best is not None and not self.price):
+        """Where growing the rank has met no feasible point, or perhaps not the lowest."""
+        rank = self.most + 1 if self.best is None else self._rank(self.best)
+        if rank <= 1 or (self.best is not None and (not self.price or self._is_overdetermined(rank))):
             return
-        relaxed = derived(self.job, NuclearNorm()(argument), self.parts.conditions)
-        if (x := minimiser(self.job, relaxed, 1e-4)) is not None:
-            while rank > 1 and self._is_allowed(self._descended(x, rank - 1)[1]):
-                rank -= 1
+        relaxed = derived(self.job, NuclearNorm()(self.parts.counts[0].argument), self.conditions)
+        if (x := minimiser(self.job, relaxed, 0.01 * self.job.options.tolerance)) is None:
+            return
+        values = np.linalg.svdvals(self.space.of(x))
+        for lower in range(min(rank - 1, int(np.count_nonzero(values > 1e-6 * values[0]))), 0, -1):
+            if not self._is_allowed(*self._descended(x, lower)):
+                break
 
-    def _is_allowed(self, loss: float) -> bool:
-        return self.allowance is None or loss <= (self.allowance or self.floor)
+    def _rank(self, x: Array) -> int:
+        return int(np.linalg.matrix_rank(self.space.of(x)))
+
+    def _is_overdetermined(self, rank: int) -> bool:
+        """With twice as many equations as the rank has freedom, one of a lower rank is too unlikely to look for."""
+        rows = sum(np.count_nonzero(loss.map.offset) for loss in self.losses)
+        return bool(rows > 2 * rank * (sum(self.space.shape) - rank))
+
+    def _is_allowed(self, x: Array, loss: float) -> bool:
+        if self.allowance == 0:
+            return loss <= 1e10 * self.floor and self.holds(self.conditions, x)
+        return self.allowance is None or loss <= self.allowance
 
     def _at(self, x: Array) -> tuple[float, list[Local]]:
         found = [loss.at(loss.map(x).copy()) for loss in self.losses]
@@ -168,8 +182,8 @@ class Ranks(Hunt):
         return down if step is None else step
 
     def _offer(self, x: Array, loss: float, rank: int) -> None:
-        if self._is_allowed(loss) and math.isfinite(loss):
-            # Among feasible points of one rank, the one that meets the constraints best.
-            self.offer(x, self.price * rank + loss * (1 if self.allowance is None else 0))
-            if self.allowance is not None and self.cost == self.price * rank:
-                self.best = x
+        if not (math.isfinite(loss) and self._is_allowed(x, loss)):
+            return
+        self.offer(x, self.price * rank + (loss if self.allowance is None else 0))
+        if self.allowance is not None and self.cost == self.price * rank:  # A later step meets the constraints better.
+            self.best = x

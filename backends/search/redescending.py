@@ -19,6 +19,7 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node, Rewriter
 from plainopt.dsl.structure.classify import Structure
 
+LARGEST_SHARP = 200  # Unknowns, past which a kink in the loss makes a start too dear, and is rounded.
 LARGEST_CHECKED = 3000  # Unknowns off their kinks, up to which a saddle is ruled out.
 
 
@@ -29,13 +30,14 @@ def levelling(structure: Structure) -> list[Node]:
 
 
 def stand_in(job: Job, *, absolute: bool = False) -> Structure:
-    """With each such loss as Huber's of the same curvature at 0, or as an absolute value of about its steepest slope."""
+    """With each such loss as Huber's of the same curvature at 0, or as an absolute value of a like slope."""
     convex = {}
     for node in levelling(job.structure):
         assert isinstance(node.op, Loss)
         r, scale = node.children
         bend, width = node.op.weight(NOTHING, scale), scale**0.5 if isinstance(node.op, StudentT) else scale
-        convex[node] = bend * width * ABS(r) if absolute else bend * Huber()(r, 0.3 * width)
+        sharp = ABS(r) if job.structure.form.layout.size <= LARGEST_SHARP else Huber()(r, 0.1 * width) / (0.1 * width)
+        convex[node] = bend * width * sharp if absolute else bend * Huber()(r, 0.3 * width)
     form = job.structure.form
     return derived(job, Rewriter(replace=convex)(form.objective), [c for c in form.conditions if not c.simple])
 

@@ -8,6 +8,8 @@ from plainopt.backends.numerics.job import Job, Start
 from plainopt.backends.search.counts import Hunt
 from plainopt.dsl.core.matrix import Array
 
+TINY = 1e-100  # The weight of a segment that has no entries yet.
+
 
 class Segments(Hunt):
     """Σ weights · (x − targets)², with a price for a jump after each entry, or else at most `most` jumps."""
@@ -17,11 +19,6 @@ class Segments(Hunt):
     def __init__(self, job: Job, weights: Array, targets: Array, prices: Array, most: int) -> None:
         super().__init__(job)
         self.weights, self.targets, self.prices, self.most = weights, targets, np.append(0.0, prices), most
-        centred = targets - np.average(targets, weights=weights)
-        # The sums of a long signal are far larger than the differences that are taken of them.
-        self.mass, self.first, self.second = (
-            np.append(0.0, np.cumsum(weights * centred**power, dtype=np.longdouble)) for power in range(3)
-        )
 
     def search(self, start: Start) -> bool:
         n = len(self.targets)
@@ -34,10 +31,6 @@ class Segments(Hunt):
         self._offer(self._limited())
         return True
 
-    def _spread(self, begins: Array | slice, end: int) -> Array:
-        mass, first = self.mass[end] - self.mass[begins], self.first[end] - self.first[begins]
-        return np.asarray(self.second[end] - self.second[begins] - first * first / np.where(mass > 0, mass, 1), float)
-
     def _offer(self, edges: list[int]) -> None:
         labels = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
         mass = np.bincount(labels, self.weights)
@@ -45,17 +38,31 @@ class Segments(Hunt):
         self.offer(x, float(self.weights @ (x - self.targets) ** 2 + self.prices[1:] @ (np.diff(x) != 0)))
 
     def _priced(self) -> list[int]:
-        """A beginning that is already worse than a jump here can never be the best again, and is forgotten."""
+        """Each beginning keeps the levels at which no later one beats it, and goes once an earlier one wins at all."""
         n = len(self.targets)
-        opened, before, begins = np.zeros(n), np.zeros(n + 1, int), np.zeros(1, int)
-        for end in range(1, n + 1):
+        before, state, count = np.zeros(n + 1, int), np.zeros((8, n + 1)), 1
+        state[:, 0] = 0, 0, TINY, 0, -np.inf, np.inf, 0, 0
+        for end, (weight, target) in enumerate(zip(self.weights.tolist(), self.targets.tolist()), 1):
             if end % 256 == 1:
                 self.tick()
-            costs = opened[begins] + self._spread(begins, end)
+            begins, costs, mass, mean, low, high, lost_from, lost_to = state[:, :count]
+            away = target - mean
+            mass += weight
+            mean += weight / mass * away
+            costs += weight * away * (target - mean)
             before[end] = begins[best := costs.argmin()]
-            if end < n:
-                opened[end] = costs[best] + self.prices[end]
-                begins = np.append(begins[costs < opened[end]], end)
+            if end == n:
+                break
+            opened = costs[best] + self.prices[end]
+            reach = np.sqrt(np.maximum(opened - costs, 0) / mass)
+            np.maximum(low, mean - reach, out=low)
+            np.minimum(high, mean + reach, out=high)
+            new = end, opened, TINY, 0, -np.inf, np.inf, mean[best] - reach[best], mean[best] + reach[best]
+            if end % 8 == 0:
+                kept = state[:, np.flatnonzero((low < high) & ((low < lost_from) | (high > lost_to)))]
+                count = kept.shape[1]
+                state[:, :count] = kept
+            state[:, count], count = new, count + 1
         edges = [n]
         while edges[-1]:
             edges.append(int(before[edges[-1]]))
@@ -66,11 +73,17 @@ class Segments(Hunt):
         n = len(self.targets)
         least, before = np.full((self.most + 2, n + 1), np.inf), np.zeros((self.most + 2, n + 1), int)
         least[:, 0] = 0
+        costs, mass, mean = self.prices.copy(), np.full(n, TINY), np.zeros(n)
         for end in range(1, n + 1):
             if end % 64 == 1:
                 self.tick()
-            costs = least[:-1, :end] + (self.prices[:end] + self._spread(slice(end), end))
-            least[1:, end], before[1:, end] = costs.min(axis=1), costs.argmin(axis=1)
+            weight, target = self.weights[end - 1], self.targets[end - 1]
+            away = target - mean[:end]
+            mass[:end] += weight
+            mean[:end] += weight / mass[:end] * away
+            costs[:end] += weight * away * (target - mean[:end])
+            totals = least[:-1, :end] + costs[:end]
+            least[1:, end], before[1:, end] = totals.min(axis=1), totals.argmin(axis=1)
         edges = [n]
         while edges[-1]:
             edges.append(int(before[-len(edges), edges[-1]]))
@@ -78,7 +91,7 @@ class Segments(Hunt):
 
 
 class Threshold(Hunt):
-    """Σ weights · (x − targets)² within the box, where each counted unknown has a price, and at most `most` are used."""
+    """Σ weights · (x − targets)² within the box, with a price for each counted unknown, and at most `most` used."""
 
     name = "best_subset"
 

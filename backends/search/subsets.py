@@ -18,7 +18,7 @@ from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.values import dense
 
 ALWAYS_BRANCHED, EVER_BRANCHED = 14, 40  # Counted unknowns.
-BRANCHING_WORK = 1500  # The fits that branching may take on a larger model.
+BRANCHING_WORK = 600  # The fits that branching may take on a larger model.
 MOST_NEWTON_STEPS, TRIED_MOVES, KICKS = 50, 6, 20
 RELAXATIONS = (0.3, 0.1, 0.02)  # Shares of the penalty at which the relaxation's answer is 0.
 

@@ -16,7 +16,7 @@ from plainopt.dsl.calculus.derivatives import gradient
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.core.linear import gather, reshape, total
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Node, Rewriter, constant, unknown
+from plainopt.dsl.core.tree import Rewriter, constant, unknown, walk
 from plainopt.dsl.structure.form import Cone
 
 REWEIGHTINGS, MOST_MOVES, MOST_FITS = 5, 40, 150
@@ -36,6 +36,10 @@ class Guess(NamedTuple):
     cost: float
     kept: Array
     x: Array
+
+
+def _matters(sizes: Array) -> Array:
+    return np.asarray(sizes > NEGLIGIBLE * sizes.max())
 
 
 class Supports(Hunt):
@@ -78,7 +82,7 @@ class Supports(Hunt):
         self.tick()
         penalty = total(constant(np.broadcast_to(weights, self.argument.shape)) * ABS(self.argument))
         objective = self.parts.objective + penalty if weights.any() else self.parts.objective
-        return minimiser(self.job, derived(self.job, objective, self.parts.conditions), 1e-7, 1000)
+        return minimiser(self.job, derived(self.job, objective, self.parts.conditions), 1e-7, 100)
 
     def _relaxations(self, jitter: Array) -> Iterator[Array]:
         """Each is weighted by the last, so that large entries cost as little more than small ones as in a count."""
@@ -102,14 +106,17 @@ class Supports(Hunt):
                     break
                 typical = float(np.sum(sizes**2) / sizes.sum())
                 softened = sizes + 0.3 * typical if step or not has_loss else np.array(typical)
-                if (x := self._relaxed(jitter * level / softened)) is not None:
-                    yield x
+                if (x := self._relaxed(jitter * level / softened)) is None:
+                    break
+                yield x
+                if np.array_equal(_matters(self._sizes(x)), _matters(sizes.ravel())) and (step or not has_loss):
+                    break
 
     def _round(self, x: Array) -> None:
         """Drops the smallest entries in stages, with a fit after each, since the others then change."""
         while True:
             sizes = self._sizes(x)
-            count = int(np.count_nonzero(sizes > NEGLIGIBLE * sizes.max()))
+            count = int(np.count_nonzero(_matters(sizes)))
             count = count if count <= self.most else self.most + 2 * (count - self.most - 1) // 3
             kept = np.zeros(len(sizes), bool)
             kept[np.argsort(-sizes)[:count]] = True
@@ -121,7 +128,7 @@ class Supports(Hunt):
         """The smallest entries leave first, and those with the steepest slope enter first."""
         sizes, (row, first, second, _) = self._sizes(guess.x), self.ties
         slope = np.zeros(self.layout.size)
-        if self.parts.objective.degree and all(node.op.differentiable for _, node in self._atoms()):
+        if self.parts.objective.degree and all(node.op.differentiable for node in walk([self.parts.objective])):
             slope = self.layout.at(self.job.values, guess.x)(gradient(self.parts.objective, self.layout.variables))
         if self.equations is not None and (moving := guess.x != 0).any():
             a = self.equations[0]
@@ -140,9 +147,6 @@ class Supports(Hunt):
             kept = sizes > 0
             kept[change] ^= True
             yield kept
-
-    def _atoms(self) -> list[tuple[int, Node]]:
-        return [(id, node) for id, node in self.job.structure.atoms if node is not self.parts.counts[0].node]
 
     def _fit(self, kept: Array) -> Guess:
         if (key := np.packbits(kept).tobytes()) not in self.seen:

@@ -122,3 +122,24 @@ def test_same_seed_and_limits():
 def test_refusals(text):
     with pytest.raises(po.ModelError, match="norm0"):
         solve(SPARSE + text, WIDE)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_weighted_segments_are_exact(seed):
+    random = np.random.default_rng(seed)
+    y, w = np.cumsum(random.standard_normal(90)) * 0.2 + random.standard_normal(90), random.uniform(0.1, 2, 90)
+    mu, least = seed**2 / 2, [-(seed**2) / 2]
+    for end in range(1, 91):
+        spreads = [w[k:end] @ (y[k:end] - np.average(y[k:end], weights=w[k:end])) ** 2 for k in range(end)]
+        least.append(min(np.add(least, spreads)) + mu)
+    text = "param y[n]; param w[n]; param mu; var x[n]; minimize w' @ (y - x)^2 + mu * norm0(diff(x))"
+    assert solve(text, {"y": y, "w": w, "mu": mu}).objective == pytest.approx(least[-1], abs=1e-9)
+
+
+def test_rank_within_bounds():
+    M = np.abs(A[:6, :5]) ** 3
+    result = solve("param M[m, n]; var X[m, n] >= 0; minimize sum_squares(X - M); subject to rank(X) <= 2", {"M": M})
+    squares = np.linalg.svdvals(M) ** 2
+    assert (result.status, np.linalg.matrix_rank(result["X"])) == ("feasible", 2)
+    assert result["X"].min() >= 0
+    assert squares[2:].sum() <= result.objective <= 1.3 * squares[2:].sum()
