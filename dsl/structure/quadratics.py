@@ -27,6 +27,8 @@ from plainopt.dsl.core.values import Values
 
 ROUNDING = 1e-8  # Against a unit diagonal, a negative eigenvalue this small is what data with ten digits leave of 0.
 LARGEST_DENSE = 3000
+SMALL = 200  # With no more unknowns than this, a Hessian is cheap to build and to factor.
+PROBES = 20
 
 
 class Proven(Elementwise):
@@ -85,6 +87,8 @@ def curvature_of(node: Node, values: Values, *, root: bool = False) -> int:
     layout = Layout(unknowns_in(node))
     flags = CONVEX if root else CONVEX | CONCAVE
     for scalar in entries(node):
+        if layout.size > SMALL and not (flags := flags & _not_refuted(scalar, layout, values)):
+            break
         found = coefficients(scalar, layout, values)
         matrix = found.homogeneous() if root else found.P
         for flag, sign in ((CONVEX, 1), (CONCAVE, -1)):
@@ -95,16 +99,51 @@ def curvature_of(node: Node, values: Values, *, root: bool = False) -> int:
     return flags
 
 
+def _not_refuted(scalar: Node, layout: Layout, values: Values) -> int:
+    """The curvatures that a few Lanczos steps leave possible. They need gradients only, and no Hessian."""
+    slope = gradient(scalar, layout.variables)
+    origin = layout.at(values, np.zeros(layout.size))(slope)
+    basis, images = np.zeros((2, PROBES, layout.size))
+    direction, far = np.random.default_rng(0).standard_normal(layout.size), 2.0**100  # So far that q rounds nothing.
+    flags = CONVEX | CONCAVE
+    for step in range(PROBES):
+        if not (flags and 0 < (length := np.linalg.norm(direction)) < np.inf):
+            break
+        basis[step] = direction / length
+        images[step] = (layout.at(values, far * basis[step])(slope) - origin) / far
+        if not np.isfinite(images[step]).all():
+            break
+        bends = np.linalg.eigvalsh(basis @ images.T)
+        margin = ROUNDING**0.5 * np.abs(bends).max()
+        flags &= CONVEX * bool(bends[0] >= -margin) + CONCAVE * bool(bends[-1] <= margin)
+        direction = images[step] - (basis @ images[step]) @ basis
+    return flags
+
+
 def _semidefinite(matrix: Sparse) -> bool:
     from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
 
-    diagonal = matrix.diagonal()
-    used = np.flatnonzero(abs(matrix).sum(axis=1))
-    if not len(used) or not (diagonal[used] > 0).all():
-        return not len(used)
+    diagonal, sums = matrix.diagonal(), np.ravel(abs(matrix).sum(axis=1))
+    used = np.flatnonzero(sums)
+    if not (diagonal[used] > 0).all():
+        return False
+    if (sums <= (2 + ROUNDING) * diagonal).all():  # Diagonally dominant, as a graph's Laplacian is.
+        return True
     scale = sparse.diags_array(diagonal[used] ** -0.5)
     unit = scale @ matrix[used][:, used] @ scale + ROUNDING * sparse.eye_array(len(used))
-    if len(used) <= LARGEST_DENSE or unit.nnz > len(used) ** 2 / 10:
+    if len(used) <= SMALL:
+        return _definite(unit)
+    # The columns of a matrix variable are often not coupled. Each large block is factored alone, the rest together.
+    _, block = connected_components(unit, connection="strong")
+    block[np.bincount(block)[block] <= SMALL] = -1
+    return all(_definite(unit[rows][:, rows]) for rows in (np.flatnonzero(block == b) for b in np.unique(block)))
+
+
+def _definite(unit: Sparse) -> bool:
+    from scipy import sparse
+
+    if unit.shape[0] <= LARGEST_DENSE or unit.nnz > unit.shape[0] ** 2 / 10:
         try:
             np.linalg.cholesky(unit.toarray())
         except np.linalg.LinAlgError:
