@@ -72,15 +72,27 @@ class Plan:
         reasons = "; ".join(
             f"{name} declines, since {self.sentence(reason)}" for name, reason in choice.refusals.items()
         )
-        counts = any(node.op.name in ("norm0", "rank") for _, node in self.structure.atoms)
-        mend = (
-            "`--relax` solves its relaxation."
-            if counts or self.structure.integers
-            else "Try a smooth or a convex form of it."
-        )
         raise ModelError(
-            f"No engine takes this model: {reasons}.", mend, self.source.names[choice.refusals["newton"].id].place
+            f"No engine takes this model: {reasons}.",
+            self._mend(),
+            self.source.names[choice.refusals["newton"].id].place,
         )
+
+    def _mend(self) -> str:
+        """For a model that no engine takes."""
+        atoms = {node.op.name for _, node in self.structure.atoms}
+        if self.structure.integers:
+            return (
+                "Integers need a linear model, or one whose variables are all binary. "
+                "`--relax` solves its relaxation, with no integers."
+            )
+        if atoms & {"norm0", "rank"}:
+            return "Count only in a term that is added to the objective, or let `--relax` solve its relaxation."
+        if "inliers" in atoms:
+            return "Maximise `inliers` alone, or minimise a robust loss such as `tukey`."
+        if any(variable.rotation for variable in self.problem.variables):
+            return "Give a `rotation` a smooth objective and no further constraint, or write it with `rotate`."
+        return "Try a smooth or a convex form of it."
 
     def solve(self, job: Job) -> driver.Outcome:
         try:
