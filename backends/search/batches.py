@@ -42,7 +42,7 @@ class Batched:
         self.steps.reverse()
         parts = [part for part, _ in self.steps]
         self.whole = sum(node.size for node, axis in parts if axis is None and node.degree)
-        self.per_row = max(node.size // node.shape[axis] for node, axis in parts if axis is not None)
+        self.per_row = max(node.size // node.shape[axis] for node, axis in parts if axis is not None and node.degree)
 
     def numbers(self, values: Values, rows: Array) -> Array:
         """The data that each sample reads from its rows."""

@@ -19,11 +19,12 @@ METHODS: tuple[str, ...] = ("ransac",)
 
 MISS = 1e-4  # The chance, at most, that no sample was all inliers.
 FIRST_BATCH, MOST_SAMPLES = 64, 100_000
-HARD = 4  # Times as many samples are drawn where a fit may miss its solution, and at most a like share of the most.
+HARD = 4  # Times as many samples are drawn where a fit may miss its solution, but the most are fewer.
 ENTRIES = 2**17  # Of an array of one batch.
 GLANCE, JURY = 128, 2048  # Rows that reject a hypothesis early, and rows that judge those that are left.
 FINALISTS, REFITTED = 8, 3
 TRIES = 4  # Points of which a sample's fit takes the best to begin at.
+LONG_SAMPLE, STAGES = 6, 30
 MOST_REFITS, MOST_POLISHES = 10, 12
 
 
@@ -52,9 +53,7 @@ class Consensus:
         elif stopped:
             found.status, found.stopped = Status.LIMIT, True
         elif run.is_doubtful:
-            text = (
-                f"has so few inliers that {run.samples:,} samples may have missed a better fit. More starts draw more"
-            )
+            text = f"has so few inliers that {run.samples:,} samples may have missed a better fit; try more starts"
             found.warnings.append(Reason(OBJECTIVE, text))
         yield found
 
@@ -90,6 +89,8 @@ class _Run:
         self.votes = tally.weights(slice(None)) / tally.total if self.whole else np.full(size, 1 / size)
         if not self.absent.all() or self.region.limits:
             self._offer(self.x)
+        if self.fitter.affine and self.fitter.size >= LONG_SAMPLE:
+            self._offer(self._graduated())
         if self._sample():
             return True
         self._polish()
@@ -100,13 +101,13 @@ class _Run:
         effort = 1 if fitter.is_easy else HARD
         each = (len(self.x) + 1) * (residual.whole + fitter.size * residual.per_row)
         largest = max(min(ENTRIES // each, 2048), 4)
-        most = max(min(MOST_SAMPLES // effort**2, 200 * largest), 200) if job.options.max_iterations is None else None
-        limit = most or job.options.max_iterations or 0
+        asked = job.options.max_iterations
+        limit = max(min(MOST_SAMPLES // effort**2, 100 * largest), 200) if asked is None else asked
         pool, needed = self.x[None], math.inf
         while self.samples < needed:
             if self.samples >= limit or not job.seconds_left:
                 self.is_doubtful = True
-                return most is None or not job.seconds_left
+                return asked is not None or not job.seconds_left
             count = min(max(FIRST_BATCH, min(self.samples, needed - self.samples)), largest, limit - self.samples)
             rows = self.tally.drawn(self.random, math.ceil(count), fitter.size)
             found = fitter.hypotheses(rows, self._beginnings(rows, pool))
@@ -120,22 +121,32 @@ class _Run:
             needed = 0 if clean > 1 - 1e-12 else effort * max(math.log(MISS) / math.log1p(-clean - 1e-300), FIRST_BATCH)
         return False
 
+    def _graduated(self) -> Array:
+        """Few long samples are all inliers. A fit to all rows, which heeds the far ones less and less, needs none."""
+        x, roots, scale = self.x[None], np.sqrt(self.votes * len(self.votes))[:, None], math.inf
+        sizes = np.zeros(len(roots))
+        for _ in range(STAGES):
+            x = self.fitter.fitted(self.jury, x, 2, roots / (1 + (sizes[:, None] / scale) ** 2))
+            sizes = lengths(self.jury(x[None])[0, 0])
+            if (scale := min(0.7 * scale, 2 * float(np.median(sizes)))) < 1 or not self.job.seconds_left:
+                break
+        return x[0]
+
     def _scattered(self, count: int) -> Array:
         """Points of many sizes about the first, and anywhere between bounds."""
         random, shape, lower, upper = self.random, (count, len(self.x)), self.region.lower, self.region.upper
         size = np.where(self.first == 0, 1, self.first) * 10 ** random.normal(0, 0.7, (count, 1))
-        x = size * np.where(
-            random.random((count, 1)) < 0.5, random.standard_normal(shape), random.lognormal(size=shape)
-        )
+        signed = random.random((count, 1)) < 0.5
+        x = size * np.where(signed, random.standard_normal(shape), random.lognormal(size=shape))
         x = np.where(x < lower, 2 * lower - x, np.where(x > upper, 2 * upper - x, x))
         between = np.isfinite(upper - lower) & ((random.random((count, 1)) < 0.5) | (x < lower) | (x > upper))
         return np.where(between, lower + random.random(shape) * (upper - lower), x)
 
     def _beginnings(self, rows: Array, pool: Array) -> Array:
-        """Where the fit is hard: good points so far, scattered ones, and the data's numbers, as for a circle's centre."""
+        """For a hard fit: good points so far, scattered ones, and the data's numbers, as for a circle's centre."""
         random, count, n = self.random, len(rows), len(self.x)
         if self.fitter.is_easy:
-            return np.repeat(self.first[None], count, 0)
+            return np.repeat((self.x if self.fitter.direct else self.first)[None], count, 0)
         x = self._scattered(count * TRIES).reshape(count, TRIES, n)
         numbers = self.tally.count.residual.numbers(self.job.values, rows)
         if numbers.size:
@@ -207,15 +218,17 @@ class _Run:
             if self.share == 1 or not job.seconds_left:
                 break
             if number:
-                if (step := Margin(fitter, self.x, sizes).step(self.random)) is None:
+                margin = Margin(fitter, self.x, sizes)
+                if (tried := margin.improved(self.random)) is None:
                     break
-                tried = self.region.nearest((self.x + step)[None])[0]
             else:
                 rows = np.flatnonzero(sizes <= 1)
-                if not len(rows := rows[:: 1 + len(rows) * tally.width * len(self.x) // (ENTRIES // 2)]):
+                if not len(rows := rows[:: 1 + len(rows) * tally.width * len(self.x) // (ENTRIES // 4)]):
                     break
                 tried = fitter.fitted(tally.on(rows[None]), self.x[None], 3, np.sqrt(tally.weights(rows))[:, None])[0]
             new = tally.sizes(tried)
             if (share := tally.share(new)) >= self.share and np.isfinite(tried).all():
                 self.x, self.share, sizes = tried, share, new
+                if number and margin.is_spent and fitter.affine and not self.whole:
+                    break
         self.is_complete = self.share == 1

@@ -11,8 +11,8 @@ from plainopt.backends.search.batches import Batched, Evaluator, Rows
 from plainopt.dsl.atoms.penalties import Inlier
 from plainopt.dsl.atoms.piecewise import ABS, POSITIVE
 from plainopt.dsl.atoms.reductions import Norm2
-from plainopt.dsl.core.arithmetic import DIVIDE, MINUS_ONE, NOTHING, ONE, SQUARE, Power
-from plainopt.dsl.core.linear import Broadcast, Sum, broadcast, concatenate, flatten, reshape, swap_last
+from plainopt.dsl.core.arithmetic import DIVIDE, MINUS_ONE, NOTHING, ONE, SQUARE, Power, summands
+from plainopt.dsl.core.linear import Broadcast, Sum, broadcast, concatenate, flatten, reshape, stack, swap_last
 from plainopt.dsl.core.matrix import BLOCK_ROWS, Array
 from plainopt.dsl.core.products import PRODUCT
 from plainopt.dsl.core.tree import Node, Rewriter, constant, varies, walk
@@ -86,7 +86,7 @@ def _widened(residual: Node, width: int) -> Node:
 
 
 def _rows(count: Node) -> tuple[Node, Node]:
-    """The residuals below any lengths and moduli, which have a kink just where a sample is fitted; and the threshold."""
+    """The residuals below any lengths, which have a kink just where a sample is fitted; and the threshold."""
     size, threshold = count.children
     divisor = POSITIVE(threshold) if threshold.degree else None
     threshold = ONE if divisor else threshold
@@ -104,13 +104,17 @@ def _rows(count: Node) -> tuple[Node, Node]:
             threshold = threshold / ABS(factor) if factor is not ONE else threshold
             if isinstance(op, Sum):
                 inner, threshold = as_rows(inner.children[0], op.axes), threshold**0.5
+            elif not isinstance(op, Norm2):
+                inner, threshold = stack([term.children[0] for _, term in summands(core)], -1), threshold**0.5
             return _table(inner, divisor, count), _for_each_row(threshold, count)
         break
     return _table(reshape(size, (*size.shape, 1)), divisor, count), _for_each_row(threshold, count)
 
 
 def _is_squared(node: Node) -> bool:
-    return isinstance(node.op, Sum) and node.children[0].op is SQUARE and not node.complex
+    terms = summands(node.children[0] if isinstance(node.op, Sum) else node)
+    squares = all(sign > 0 and term.op is SQUARE for sign, term in terms)
+    return squares and not node.complex and (len(terms) == 1 or not isinstance(node.op, Sum))
 
 
 def _table(rows: Node, divisor: Node | None, count: Node) -> Node:
@@ -121,9 +125,11 @@ def _table(rows: Node, divisor: Node | None, count: Node) -> Node:
 def _divisor(residual: Node) -> Node | None:
     found = {n.children[1] for n in walk([residual], enter=varies) if n.op is DIVIDE and n.children[1].degree}
     found = {node.children[0] if isinstance(node.op, Broadcast) else node for node in found}
-    if len(found) != 1 or (divisor := found.pop()).complex or divisor.size not in (1, residual.shape[0]):
+    if len(found) != 1 or (divisor := found.pop()).complex:
         return None
-    return reshape(divisor, (divisor.size, 1))
+    if divisor.size in (1, residual.shape[0]):
+        return reshape(divisor, (divisor.size, 1))
+    return divisor if divisor.shape == residual.shape else None
 
 
 def linearised(function: Evaluator, x: Array, steps: Array) -> tuple[Array, Array]:
@@ -220,7 +226,7 @@ class Tally:
         return np.broadcast_to(self.weight, self.height)[rows]
 
     def drawn(self, random: np.random.Generator, samples: int, size: int) -> Array:
-        """Rows with chances in proportion to their weights, so that a plain share of them estimates the weighted one."""
+        """With chances in proportion to the weights, so that a plain share of the rows estimates the weighted one."""
         if self._cumulative is not None:
             return np.searchsorted(self._cumulative, random.random((samples, size)) * self._cumulative[-1])
         if samples > 1 and size <= self.height < 2 * size**2:  # Many samples would hold a row twice.

@@ -9,7 +9,7 @@ from plainopt.backends.search.samples import Fitter
 from plainopt.dsl.core.matrix import Array
 
 BAND = 512  # Rows, or as many times 1/16 for each unknown.
-DIRECTIONS = 12
+DIRECTIONS = 8
 MOST_LINES, MOST_FAILURES = 40, 3
 MOST_SQUEEZES = 20
 INSIDE = 1 - 1e-5  # Rows are drawn to this length, so that rounding does not lose them again.
@@ -43,11 +43,12 @@ class Margin:
             _, spectrum, vt = np.linalg.svd(near.T @ basis, full_matrices=False)
             kept = spectrum > 1e-6 * spectrum[0]
             basis = basis @ (vt[kept].T / spectrum[kept]) * np.sqrt(near.shape[1] / tally.width)
-        self.basis = basis
+        self.basis, self.is_spent = basis, False
+        self.x, self.region, self.near = x, region, near
         self.slopes = (basis.T @ slopes[0]).reshape(basis.shape[1], *self.r.shape)
 
-    def step(self, random: np.random.Generator) -> Array | None:
-        """One that gains rows in the model, if any is found."""
+    def improved(self, random: np.random.Generator) -> Array | None:
+        """A point that gains rows in the model, if any is found."""
         if not self.basis.size:
             return None
         z, failures = np.zeros(len(self.slopes)), 0
@@ -60,7 +61,16 @@ class Margin:
                 z, best = tried, score
             if failures > MOST_FAILURES:
                 break
-        return self.basis @ z if best > before else None
+        self.is_spent = failures > MOST_FAILURES and bool(lengths(z) < self.reach / 2)
+        return self._within_region(self.x + self.basis @ z) if best > before else None
+
+    def _within_region(self, wanted: Array) -> Array:
+        """The way back onto a curved constraint moves the rows too, which the other unknowns then make good."""
+        x = self.region.nearest(wanted[None])[0]
+        if self.region.limits and np.isfinite(x).all():
+            z = np.linalg.lstsq(self.near.T @ self.basis, (wanted - x) @ self.near)[0]
+            x = self.region.nearest((x + self.basis @ z)[None])[0]
+        return np.asarray(x)
 
     def _moved(self, z: Array) -> Array:
         return np.asarray(z @ self.slopes.reshape(len(self.slopes), -1)).reshape(z.shape[:-1] + self.r.shape)
@@ -109,7 +119,7 @@ class Margin:
                 step = step / 2
                 z = z - step
                 continue
-            if cost > 0.999 * last:
+            if cost > 0.98 * last:
                 return None
             normals = np.einsum("nik,ik->ni", slopes[:, outside], r[outside] / sizes[outside, None])
             gram = normals @ normals.T

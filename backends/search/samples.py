@@ -75,6 +75,8 @@ class Fitter:
         """By Levenberg-Marquardt. `roots` are those of the rows' weights."""
         weighted = function if roots is None else lambda x: np.where(roots > 0, function(x) * roots, 0)
         count, n = x.shape
+        if self.affine and self.region.equations and not self.region.bounded:
+            return self._undamped(weighted, x, steps)
         damping, going = np.full(count, LEAST_DAMPING), np.ones(count, bool)
         each = np.arange(count)
         for _ in range(steps):
@@ -96,6 +98,18 @@ class Fitter:
             raised = np.maximum(damping * np.where(better, 3, 30), 1e-3)
             damping = np.where(better & (best == 0), np.maximum(damping / 10, LEAST_DAMPING), raised)
             if going.sum() <= count // 8 or not self.job.seconds_left:
+                break
+        return x
+
+    def _undamped(self, function: Evaluator, x: Array, steps: int) -> Array:
+        """The way back onto a curved constraint may raise the cost of a good step, which the next one mends."""
+        for _ in range(steps):
+            r, slopes = self.linearised(function, x)
+            step = self._step(x, finite(r), slopes, np.full(len(x), LEAST_DAMPING))
+            tried = self.region.nearest(x + step)
+            x = np.where(np.isfinite(tried), tried, x)
+            moving = lengths((step[:, None] @ slopes)[:, 0]) ** 2 > FITTED * r.shape[1]
+            if moving.sum() <= len(x) // 8 or not self.job.seconds_left:
                 break
         return x
 

@@ -1,6 +1,7 @@
 """Sample consensus, on planted data: it must count at least as many rows as the planted answer does."""
 
 import importlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -82,8 +83,8 @@ def curve(function):
     return make
 
 
-def regression(rng):
-    A, x = rng.normal(size=(1000, 10)), rng.dirichlet(np.ones(10))
+def regression(rng, n=10):
+    A, x = rng.normal(size=(1000, n)), rng.dirichlet(np.ones(n))
     b = spoilt(rng, A @ x, 0.01, 0.3)
     return {"A": A, "b": b}, within(A @ x - b, 0.03)
 
@@ -114,6 +115,12 @@ MODELS = {
         PAIRS + "var H[3, 3]; let W = H @ P'; subject to H[2, 2] == 1\n"
         "maximize inliers(sum_squares(W[:2, :] / W[2, :][None, :] - Q', axis=0), 4)",
     ),
+    "homography by entries": (
+        homography,
+        PAIRS + "var h[8]; let x = P[:, 0]; let y = P[:, 1]; let w = h[6] * x + h[7] * y + 1\n"
+        "let u = (h[0] * x + h[1] * y + h[2]) / w; let v = (h[3] * x + h[4] * y + h[5]) / w\n"
+        "maximize inliers(sqrt((u - Q[:, 0])^2 + (v - Q[:, 1])^2), 2)",
+    ),
     "rigid motion": (
         motion,
         PAIRS + "var R[3, 3] rotation; var s[3]; maximize inliers(P @ R' + s[None, :] - Q, 0.05, axis=1)",
@@ -128,6 +135,7 @@ MODELS = {
         CURVE + "var a, w, p; maximize inliers(a * sin(w * t + p) - b, 0.06)",
     ),
     "regression": (regression, ROWS + "var x[n]; maximize inliers(A @ x - b, 0.03)"),
+    "many unknowns": (partial(regression, n=30), ROWS + "var x[n]; maximize inliers(A @ x - b, 0.03)"),
     "simplex": (regression, ROWS + "var x[n] >= 0; maximize inliers(A @ x - b, 0.03); subject to sum(x) == 1"),
 }
 
