@@ -203,7 +203,7 @@ def test_complex_residuals_and_variables():
     ],
 )
 def test_a_start_on_a_saddle_is_left(text, objective):
-    result = solved(text)
+    result = solved(text, backend="newton")
     assert result.status == "locally_optimal"
     assert result.objective == pytest.approx(objective, abs=1e-8)
 
