@@ -44,6 +44,15 @@ def losses_of(model: Composite, penalty: Penalty) -> list[Smooth] | None:
     return smooth if smooth and len(smooth) == len(losses) else None
 
 
+def damped(local: Local, damping: float) -> Factor:
+    """Far from the answer a loss may be straight. It is then given the curvature of a secant to about 0."""
+    if isinstance(local.piece, Square) or local.piece.coupled:
+        return local.bend
+    sizes = np.abs(local.z)
+    typical = float(sizes.mean())
+    return np.maximum(local.bend, damping * np.abs(local.gradient) / (sizes + typical) if typical else 0)
+
+
 class _Point:
     def __init__(self, method: Descent, x: Array, images: list[Array] | None = None) -> None:
         self.method, self.x = method, x
@@ -216,7 +225,7 @@ class Descent:
         if self._hessian is None or not self.is_quadratic:
             parts, added, guess = [], np.zeros(self.model.n)[rows], None
             for local, own in zip(point.locals, self._maps[1]):
-                whole, weights = local.piece.map, self._damped(local)
+                whole, weights = local.piece.map, damped(local, self.damping)
                 if isinstance(whole, Choice) and not local.piece.coupled:
                     added = added + whole.squares(weights)[rows]
                     continue
@@ -225,14 +234,6 @@ class Descent:
                     guess = whole.squares(weights)[rows] + (0 if guess is None else guess)
             self._hessian = Hessian(parts, added, guess)
         return self._hessian
-
-    def _damped(self, local: Local) -> Factor:
-        """Far from the answer a loss may be straight. It is then given the curvature of a secant to about 0."""
-        if isinstance(local.piece, Square) or local.piece.coupled:
-            return local.bend
-        sizes = np.abs(local.z)
-        typical = float(sizes.mean())
-        return np.maximum(local.bend, self.damping * np.abs(local.gradient) / (sizes + typical) if typical else 0)
 
     def _step(self, point: _Point, chosen: Array | None, accuracy: float) -> _Point | None:
         rows, hessian = slice(None) if chosen is None else chosen, self._curvature(point, chosen)

@@ -15,7 +15,7 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import constant
 from plainopt.dsl.structure.classify import Structure
 
-MOST_TURNS, STIFFENING, PATIENCE = 400, 1.04, 40
+MOST_TURNS, STIFFENING, STALLED, PATIENCE = 400, 1.04, 8, 50
 
 
 class Projections(Hunt):
@@ -73,7 +73,8 @@ class Projections(Hunt):
             ) is None:
                 break
             last, cut = cut, self.space.truncated(x + owed, rank)[0]
-            owed, stiffness = (owed + x - cut) / STIFFENING, stiffness * STIFFENING
+            growth = STIFFENING if since < STALLED else STIFFENING**5
+            owed, stiffness = (owed + x - cut) / growth, stiffness * growth
             apart, size = float(np.linalg.norm(x - cut)), float(np.linalg.norm(cut))
             inside = np.clip(cut, lower, upper)
             if self.holds(self.conditions, inside) and np.linalg.matrix_rank(self.space.of(inside)) <= rank:

@@ -19,7 +19,7 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node, Rewriter
 from plainopt.dsl.structure.classify import Structure
 
-LARGEST_SHARP = 200  # Unknowns, past which a kink in the loss makes a start too dear, and is rounded.
+LARGEST_SHARP = 200  # Unknowns, past which a kink in the loss makes a start too dear.
 LARGEST_CHECKED = 3000  # Unknowns off their kinks, up to which a saddle is ruled out.
 
 
@@ -36,8 +36,7 @@ def stand_in(job: Job, *, absolute: bool = False) -> Structure:
         assert isinstance(node.op, Loss)
         r, scale = node.children
         bend, width = node.op.weight(NOTHING, scale), scale**0.5 if isinstance(node.op, StudentT) else scale
-        sharp = ABS(r) if job.structure.form.layout.size <= LARGEST_SHARP else Huber()(r, 0.1 * width) / (0.1 * width)
-        convex[node] = bend * width * sharp if absolute else bend * Huber()(r, 0.3 * width)
+        convex[node] = bend * width * ABS(r) if absolute else bend * Huber()(r, 0.3 * width)
     form = job.structure.form
     return derived(job, Rewriter(replace=convex)(form.objective), [c for c in form.conditions if not c.simple])
 
@@ -55,7 +54,8 @@ class Redescending:
             yield start()
             return
         yield np.zeros(self.job.structure.form.layout.size)
-        for structure in (self.convex, stand_in(self.job, absolute=True)):
+        sharp = [stand_in(self.job, absolute=True)] if self.model.n <= LARGEST_SHARP else []
+        for structure in (self.convex, *sharp):
             if (x := minimiser(self.job, structure, 1e-4, 50)) is not None:
                 yield x
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plainopt.backends.numerics.job import Job, Start
+from plainopt.backends.proximal.descent import damped
 from plainopt.backends.proximal.maps import Blocks
 from plainopt.backends.proximal.pieces import Smooth, Square
 from plainopt.backends.search.counts import Hunt, Parts, derived, minimiser
@@ -89,13 +90,15 @@ class Subsets(Hunt):
 
         y = np.zeros(int(used.sum()))
         value, here = at(y)
-        floor, is_exact = 1e-26 * abs(value), False
+        floor, is_exact, damping = 1e-26 * abs(value), False, 0.1
         if near is not None and (warm := at(near[used]))[0] < value:
             y, (value, here) = near[used], warm
         for count in range(MOST_NEWTON_STEPS):
             slope = np.asarray(sum(local.gradient @ a for local, a in zip(here, columns)))
             if not (count and self.is_quadratic):
-                inverse = _inverse(np.asarray(sum((a.T * local.bend) @ a for local, a in zip(here, columns))))
+                inverse = _inverse(
+                    np.asarray(sum((a.T * damped(local, damping)) @ a for local, a in zip(here, columns)))
+                )
             step = -inverse @ slope
             if is_exact := bool(-slope @ step <= 1e-13 * abs(value) + floor):
                 break
@@ -104,6 +107,7 @@ class Subsets(Hunt):
                 is_exact = self.is_quadratic
                 break
             y, (value, here) = y + better[0] * step, better[1]
+            damping = min(damping * (0.1 if better[0] == 1 else 10 / better[0]), 1)
         x = np.zeros(self.n)
         x[used] = y
         cost = value + float(self.prices @ (x != 0)) if np.count_nonzero(x[self.counted]) <= self.most else math.inf
@@ -113,7 +117,7 @@ class Subsets(Hunt):
     def _derivatives(self, x: Array) -> tuple[Array, list[Array]]:
         found = [loss.at(a @ x + loss.map.offset) for loss, a in zip(self.losses, self.matrices)]
         slope = np.asarray(sum(a.T @ local.gradient for local, a in zip(found, self.matrices)))
-        return slope, [np.broadcast_to(local.bend, local.z.shape) for local in found]
+        return slope, [np.broadcast_to(damped(local, 0.1), local.z.shape) for local in found]
 
     def _diagonal(self, bends: list[Array]) -> Array:
         pairs = zip(bends, self.matrices)
