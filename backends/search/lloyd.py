@@ -95,7 +95,7 @@ class Lloyd:
 
     def _costs(self, centres: Array, labels: Array) -> Array:
         gaps = (self.points[rows] - self.origin - centres[labels[rows]] for rows in self.stretches)
-        return self.weights * np.concatenate([np.einsum("ij,ij->i", gap, gap) for gap in gaps])
+        return np.asarray(self.weights * np.concatenate([np.einsum("ij,ij->i", gap, gap) for gap in gaps]))
 
     def _fill(self, centres: Array, labels: Array, counts: Array) -> None:
         """Each empty cluster in turn takes the dearest row that is not alone in its own."""

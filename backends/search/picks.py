@@ -46,7 +46,7 @@ class Choices:
     def picked(self, labels: Array) -> Array:
         """A row with the label -1 picks nothing."""
         matrix = (labels[:, None] == np.arange(self.k)) * 1.0
-        return matrix if self.axis else matrix.T
+        return np.asarray(matrix if self.axis else matrix.T)
 
     def costs(self, point: Point) -> Array:
         """Of each pick for each row."""
