@@ -53,6 +53,7 @@ class Certificate:
         """`at` are the values at x."""
         self.form, self.at, self.x, self.slopes = form, at, x, slopes
         self.gap, self.given = 0.0, dict[Node, Array]()
+        self.kinks: dict[Node, Node] = {}
         self.seeds = {form.objective: ONE}
         for k, given in multipliers.items():
             _, argument, cone, _, _ = form.conditions[k]
@@ -84,7 +85,8 @@ class Certificate:
         if atom.kink and (outside := atom.prox(y, weight)) is not None:  # A norm's subgradients are one set for all z.
             slope = y - outside
             self.gap += abs(float(np.sum(weight * at(node)) - np.vdot(slope, z).real))
-            return self._given(slope)
+            self.kinks[node] = self._given(slope)
+            return self.kinks[node]
         t = PROX_STEP * (np.abs(z).max() or 1) / (np.abs(y).max() or np.abs(weight).max() or 1)
         p = atom.prox(np.asarray(z + t * y), np.asarray(t * weight), *parameters)
         if p is None:
@@ -124,18 +126,25 @@ class Certificate:
             figure = min(figure, self._figure(terms + DEPTH * deep, scale if np.isfinite(scale) else 0, enough))
         return figure
 
+    def _has_size(self, scale: float) -> bool:
+        """Whether the unknowns are large enough for the objective to notice their being doubled."""
+        objective, doubled = self.form.objective, self.form.layout.at(self.at, 2 * self.x)
+        return not abs(doubled.once(objective) - self.at(objective)) <= NEIGHBOURS * scale
+
     def _levels_off(self, gain: float) -> bool:
         """Whether the Lagrangian stops falling along its gradient before it has gained this much."""
         g = self.gradient
         there = self.at.at(self.form.layout.unpack(self.x - gain / (g @ g) * g) | self.given)
-        return bool(there.once(self.node) @ g <= 0)
+        slope = flat_gradient(self.seeds, self.form.layout.variables, lambda node, _: self.kinks.get(node))
+        return bool(there.once(slope) @ g <= 0)
 
     def _figure(self, terms: Array, scale: float, enough: float) -> float:
         x, g = self.x, self.gradient
         if largest := np.abs(x).max(initial=0):
             # A slope is small if it gains little over the unknowns' own size, but they may all be far too near 0.
             floor, most = min(NEIGHBOURS, 1 / len(x)) * scale / largest, terms.max()
-            doubtful = floor > most and np.abs(g).max() > enough * most and not self._levels_off(enough * scale)
+            doubtful = floor > most and np.abs(g).max() > enough * most
+            doubtful = doubtful and not (self._has_size(scale) or self._levels_off(enough * scale))
             terms = terms + (most if doubtful else floor)
         unbalanced = ratio(np.abs(g), terms)
         if all(c.variable.lower is None and c.variable.upper is None for c in self.form.coordinates):
