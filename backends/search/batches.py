@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -110,15 +110,15 @@ def _parts(node: Node, axis: int | None) -> list[Part] | None:
 def _picked(value: Array, axis: int | None, rows: Rows) -> Array:
     if axis is None:
         return value
-    before = (slice(None),) * (axis + 2)
+    before: tuple[Any, ...] = (slice(None),) * (axis + 2)
     if isinstance(rows, slice):
-        return value[(*before, rows)]
+        return np.asarray(value[(*before, rows)])
     if len(value) > 1:
         others = (1,) * (value.ndim - axis - 3)
         return np.take_along_axis(value, rows.reshape(len(rows), *(1,) * (axis + 1), -1, *others), axis + 2)
     # `take` is the faster, but would first copy an array that is not contiguous.
     taken = value.take(rows, axis + 2) if value.flags.c_contiguous else value[(*before, rows)]
-    return taken.swapaxes(0, axis + 2)[(*before, 0)]
+    return np.asarray(taken.swapaxes(0, axis + 2)[(*before, 0)])
 
 
 def _applied(node: Node, axis: int | None, shape: Shape, arguments: list[Array]) -> Array:

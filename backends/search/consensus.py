@@ -17,13 +17,14 @@ from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
 METHODS: tuple[str, ...] = ("ransac",)
 
-MISS = 1e-4  # The chance, at most, that no sample was all inliers.
+MISSES = 1e-4, 2e-3  # The chance that no sample was all inliers is the tolerance, within these.
 FIRST_BATCH, MOST_SAMPLES = 64, 100_000
 HARD = 4  # Times as many samples are drawn where a fit may miss its solution, but the most are fewer.
 ENTRIES = 2**17  # Of an array of one batch.
 GLANCE, JURY = 128, 2048  # Rows that reject a hypothesis early, and rows that judge those that are left.
 FINALISTS, REFITTED = 8, 3
 TRIES = 4  # Points of which a sample's fit takes the best to begin at.
+ROUGH = 0.01  # A tolerance that the jury alone can meet.
 LONG_SAMPLE, STAGES = 6, 30
 MOST_REFITS, MOST_POLISHES = 10, 12
 
@@ -103,7 +104,7 @@ class _Run:
         largest = max(min(ENTRIES // each, 2048), 4)
         asked = job.options.max_iterations
         limit = max(min(MOST_SAMPLES // effort**2, 100 * largest), 200) if asked is None else asked
-        pool, needed = self.x[None], math.inf
+        pool, needed, miss = self.x[None], math.inf, min(max(job.options.tolerance, MISSES[0]), MISSES[1])
         while self.samples < needed:
             if self.samples >= limit or not job.seconds_left:
                 self.is_doubtful = True
@@ -118,7 +119,7 @@ class _Run:
             # The rows of a sample agree with it whatever they are, which is no evidence for the others.
             agreeing = max(self.share, 0) * (height := self.tally.height)
             clean = math.prod(max(agreeing - k, 0.5) / (height - k) for k in range(fitter.size))
-            needed = 0 if clean > 1 - 1e-12 else effort * max(math.log(MISS) / math.log1p(-clean - 1e-300), FIRST_BATCH)
+            needed = 0 if clean > 1 - 1e-12 else effort * max(math.log(miss) / math.log1p(-clean - 1e-300), FIRST_BATCH)
         return False
 
     def _graduated(self) -> Array:
@@ -130,7 +131,7 @@ class _Run:
             sizes = lengths(self.jury(x[None])[0, 0])
             if (scale := min(0.7 * scale, 2 * float(np.median(sizes)))) < 1 or not self.job.seconds_left:
                 break
-        return x[0]
+        return np.asarray(x[0])
 
     def _scattered(self, count: int) -> Array:
         """Points of many sizes about the first, and anywhere between bounds."""
@@ -157,7 +158,7 @@ class _Run:
         x[1::8] = self.x
         x = self.region.nearest(x.reshape(-1, n)).reshape(x.shape)
         costs = np.fmin(lengths(self.tally.on(rows)(x).reshape(count, TRIES, -1)), np.inf)
-        return x[np.arange(count), costs.argmin(1)]
+        return np.asarray(x[np.arange(count), costs.argmin(1)])
 
     def _judge(self, found: Array) -> Array:
         """Offers the best of the hypotheses, and returns those that were not rejected early."""
@@ -178,7 +179,7 @@ class _Run:
         for k in np.argsort(-shares, kind="stable")[:REFITTED]:
             # A noisy sample of true inliers may have far fewer than its refit. One that adds few rows has no news.
             if shares[k] > 0.6 * self.share:
-                if shares[k] <= self.share:
+                if shares[k] <= self.share * (1 if self.whole else 1.02):
                     known = lengths(self.jury(self.x[None, None])[0, 0]) <= 1 if known is None else known
                     if self.votes @ (inside[k] & ~known) < 0.1 * shares[k]:
                         continue
@@ -190,7 +191,7 @@ class _Run:
         """Refits on the inliers, and on those nearly so, for as long as that gains any."""
         sizes = lengths(self.jury(x[None, None])[0, 0])
         share = float(self.votes @ (sizes <= 1))
-        for widening in (2, 1):
+        for widening in (2, 1) if self.whole else (1.5,):
             for refit in range(MOST_REFITS):
                 if share > self.share:
                     self.x, self.share = x, share
@@ -210,7 +211,7 @@ class _Run:
     def _polish(self) -> None:
         """On all rows, unless the tolerance is content with what the jury can tell."""
         job, tally, fitter = self.job, self.tally, self.fitter
-        if not self.whole and self.share < 1 - 1e-9 and job.options.tolerance >= math.sqrt(1 / len(self.votes)) / 4:
+        if not self.whole and self.share < 1 - 1e-9 and job.options.tolerance >= ROUGH:
             return
         sizes = tally.sizes(self.x)
         self.share = tally.share(sizes)

@@ -228,7 +228,7 @@ class Tally:
     def drawn(self, random: np.random.Generator, samples: int, size: int) -> Array:
         """With chances in proportion to the weights, so that a plain share of the rows estimates the weighted one."""
         if self._cumulative is not None:
-            return np.searchsorted(self._cumulative, random.random((samples, size)) * self._cumulative[-1])
+            return np.asarray(self._cumulative.searchsorted(random.random((samples, size)) * self._cumulative[-1]))
         if samples > 1 and size <= self.height < 2 * size**2:  # Many samples would hold a row twice.
             return random.random((samples, self.height)).argpartition(size - 1, 1)[:, :size]
         return random.integers(self.height, size=(samples, size))

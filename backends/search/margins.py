@@ -96,7 +96,7 @@ class Margin:
         """Tries to hold the inliers and ever more of the nearest others, as long as a minimax fit can."""
         sizes = lengths(self.r + self._moved(z))
         order = np.argsort(np.where(self.weights > 0, sizes, np.inf))
-        held, more = np.count_nonzero((sizes <= 1) & (self.weights > 0)), 1
+        held, more = int(np.count_nonzero((sizes <= 1) & (self.weights > 0))), 1
         while more and held + more <= len(order):
             if (found := self._holding(z, order[: held + more])) is None:
                 break
@@ -115,7 +115,7 @@ class Margin:
                 return z
             outside = sizes > INSIDE
             excess = sizes[outside] - INSIDE
-            if (cost := excess @ excess) >= last:
+            if (cost := float(excess @ excess)) >= last:
                 step = step / 2
                 z = z - step
                 continue

@@ -136,7 +136,7 @@ class Fitter:
             blocks.append(np.concatenate([normals, value[:, None]], 1) * np.where(size > 0, FIRM / size, 0))
         blocks.append(np.concatenate([slopes * scale[..., None], r[:, None]], 1))
         blocks.append(damping[:, None, None] * np.eye(n + 1, n))
-        triangle = np.linalg.qr(finite(np.concatenate(blocks, 2)).swapaxes(1, 2), "r")
+        triangle = np.asarray(np.linalg.qr(finite(np.concatenate(blocks, 2)).swapaxes(1, 2), "r"))
         return np.asarray(-scale * np.linalg.solve(triangle[:, :n, :n], triangle[:, :n, n:])[..., 0])
 
 

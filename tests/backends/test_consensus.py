@@ -159,6 +159,11 @@ def test_the_recovery_case(monkeypatch):
     assert importlib.import_module("benchmarks.recovery.consensus").CASES["ransac"].recovers("ransac", 0)
 
 
+def test_a_rough_tolerance_is_met_from_a_part_of_the_rows():
+    data, planted = long_line(np.random.default_rng(2))
+    assert po.parse(f"{LINE}maximize {COUNT}").solve(data, tolerance=0.01).objective >= 0.99 * planted
+
+
 def test_a_scale_and_a_constant_change_nothing(data):
     plain = po.parse(f"{LINE}maximize {COUNT}").solve(data)
     other = po.parse(f"{LINE}minimize 1 - {COUNT} / m").solve(data)
