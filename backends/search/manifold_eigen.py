@@ -52,13 +52,13 @@ def _lanczos(
 ) -> Leading:
     n = len(vector)
     most, due = min(n - 1, max(MOST_STEPS, 4 * count)), count + 3
-    basis, images, projected = np.empty((most, n)), np.empty((most, n)), np.zeros((most, most))
+    basis, images, projected = np.empty((most, n)), np.empty((most, n)), np.empty((most, most))
     for k in range(1, most + 1):
         tick()
         basis[k - 1] = vector / math.sqrt(vector @ vector)
         image = images[k - 1] = sign * (matrix @ basis[k - 1])
         known = basis[:k]
-        projected[k - 1, :k] = known @ image
+        projected[k - 1, :k] = projected[:k, k - 1] = known @ image
         vector = image - projected[k - 1, :k] @ known
         if vector @ vector <= 1e-24 * (image @ image):  # The span is invariant, so go on outside it.
             vector = np.random.default_rng(k).standard_normal(n)

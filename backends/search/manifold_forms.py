@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.optimality import ROUNDING
+from plainopt.backends.numerics.quadratics import TINY
 from plainopt.backends.search.manifold_geometry import Manifold
 from plainopt.dsl.atoms.reductions import Norm2
 from plainopt.dsl.calculus.derivatives import gradient
@@ -67,6 +69,10 @@ class Fit(NamedTuple):
     error: float
     size: float
 
+    def doubt(self, form: float) -> float:
+        """As a share of the cost at this form: a term that is faint at random points may count where others vanish."""
+        return max(self.error - ROUNDING * self.size, 0) / (abs(self.constant + self.weight * float(form)) + TINY)
+
 
 class Trace(NamedTuple):
     """The form is trace(Yᵀ matrix Y). With a tall `factor` A, the matrix is AᵀA and stands for AAᵀ."""
@@ -117,8 +123,10 @@ class Forms:
         if self.polynomial.degree <= 1 or not slope.any():
             return slope if self.polynomial.degree <= 1 else None
         points, costs = self._sampled()
-        fit = _fitted(costs, points @ slope)
-        return fit.weight * slope if fit else None
+        if not (fit := _fitted(costs, points @ slope)):
+            return None
+        least = self.manifold.nearest(-fit.weight * slope) @ slope
+        return fit.weight * slope if fit.doubt(least) <= self.job.options.tolerance else None
 
     def _frame(self) -> Array | None:
         """The positions of the one frame, if it is tall."""
@@ -131,22 +139,19 @@ class Forms:
         if (index := self._frame()) is None or self.polynomial.hollow is None:
             return None
         (stand_in, hollow), ((product, k),) = self.polynomial.hollow, self.polynomial.products
-        radii, values, costs, forms = self.manifold.frames[0].radii, self.job.values, [], []
+        radii, values = self.manifold.frames[0].radii, self.job.values
         if product.children[k].shape != (len(index),) * 2 or np.ptp(radii) > 1e-14 * radii.max():
             return None
-        for x, z in self.random.random((PROBES, 2, self.layout.size)) - 0.5:
-            frame = x[index].T if k else x[index]
-            if frame.shape != stand_in.shape:
-                return None
-            at = values.at(self.layout.unpack(x) | {stand_in: z.reshape(frame.shape)})
-            if not np.array_equal(at(product.children[1 - k]), frame):
-                return None
-            costs.append(at(hollow))
-            forms.append(frame.ravel() @ z)
-        for alone in (self.layout.unpack(x) | {stand_in: 0 * frame}, self.layout.unpack(0 * x) | {stand_in: frame}):
-            if values.at(alone)(hollow):  # A term in one alone, however faint, may matter at the scale of C.
-                return None
-        if not (fit := _fitted(np.array(costs), np.array(forms))):
+        x, *others = self.random.random((3, self.layout.size)) - 0.5
+        point, frame = self.layout.unpack(x), x[index].T if k else x[index]
+        if frame.shape != stand_in.shape or not np.array_equal(values.at(point)(product.children[1 - k]), frame):
+            return None
+        # A term in one of the two alone, however faint, may matter at the scale of C.
+        if values.at(self.layout.unpack(0 * x) | {stand_in: frame})(hollow):
+            return None
+        images = [z.reshape(frame.shape) for z in (0 * x, *others)]
+        costs = np.array([values.at(point | {stand_in: z})(hollow) for z in images])
+        if costs[0] or not (fit := _fitted(costs, np.array([np.vdot(frame, z) for z in images]))):
             return None
         matrix, v = values.stored(product.children[k]), self.random.standard_normal(len(index))
         if np.linalg.norm((image := matrix @ v) - v @ matrix) > 1e-14 * np.linalg.norm(image):

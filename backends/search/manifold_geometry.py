@@ -153,7 +153,7 @@ def _frames(job: Job, probe: _Probe, width: int, proper: bool) -> Frames | None:
     columns = np.rint(slope(np.arange(float(count)))[held] / plain[held])
     if not count or len(held) % count or (height := len(held) // count) < max(width, 1 if proper else 2):
         return None
-    order = np.argsort(columns, kind="stable")
+    order = np.argsort(columns.astype(np.min_scalar_type(count)), kind="stable")  # Short integers sort in one pass.
     if not (columns[order].reshape(count, height) == np.arange(count)[:, None]).all():
         return None
     index = np.ascontiguousarray(held[order].reshape(-1, width, height).swapaxes(1, 2))
@@ -161,14 +161,17 @@ def _frames(job: Job, probe: _Probe, width: int, proper: bool) -> Frames | None:
     def gram(x: Array) -> Array:
         return np.asarray(inner(x[index], x[index]) ** probe.exponent)
 
+    def measured() -> tuple[Array, Array]:
+        factor = (value(first) - offset) / gram(first)
+        return factor, np.diagonal(-offset / factor, axis1=1, axis2=2)[:, None, :]
+
     offset = value(np.zeros(layout.size))
-    factor = (value(first) - offset) / gram(first)
-    # Only at the size of the radius do the two sides leave each other all their digits.
-    radii = np.diagonal(-offset / factor, axis1=1, axis2=2)[:, None, :]
-    first[index] *= (size := np.where(np.isfinite(radii) & (radii > 0), radii, 1e8) ** (0.5 / probe.exponent))
-    second[index] *= size
-    factor = (value(first) - offset) / gram(first)
-    levels = np.diagonal(-offset / factor, axis1=1, axis2=2)[:, None, :]
+    factor, levels = measured()
+    if not (np.abs(levels) <= height).all():  # Far inside a large sphere, the constant leaves the rest few digits.
+        size = np.where(np.isfinite(levels) & (levels > 0), levels, 1e8) ** (0.5 / probe.exponent)
+        first[index] *= size
+        second[index] *= size
+        factor, levels = measured()
     expected = factor * gram(second)
     if not (factor.all() and (levels > 0).all() and np.isfinite(levels).all()) or (offset * (1 - eye)).any():
         return None

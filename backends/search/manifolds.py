@@ -140,12 +140,12 @@ class Eigenvectors(TrustRegion):
         self.products += 1
 
     def solve(self, start: Start) -> Iterator[Candidate]:
-        (matrix, (weight, constant, error, size), factor, everywhere), manifold = self.trace, self.manifold
-        index, tolerance, sign = manifold.frames[0].places, self.job.options.tolerance, -math.copysign(1, weight)
+        (matrix, fit, factor, everywhere), manifold = self.trace, self.manifold
+        index, tolerance, sign = manifold.frames[0].places, self.job.options.tolerance, -math.copysign(1, fit.weight)
         first, self.products = start.random().standard_normal(matrix.shape[0]), 0
         try:
             values, vectors, gap = leading(
-                matrix, sign, index.shape[2], -constant / abs(weight), tolerance, self._tick, first
+                matrix, sign, index.shape[2], -fit.constant / abs(fit.weight), tolerance, self._tick, first
             )
         except (OutOfTime, KeyboardInterrupt):
             x = self._first(start) * manifold.unit
@@ -154,12 +154,11 @@ class Eigenvectors(TrustRegion):
         y = np.empty(index.size)
         y[index] = vectors if factor is None else polar((factor @ vectors / np.sqrt(np.abs(values) + 1e-300))[None])
         y[index] *= np.where(y[index][0, np.abs(y[index][0]).argmax(axis=0), range(len(values))] < 0, -1, 1)
-        if not everywhere:  # A term that is faint at random points may count where the others vanish.
-            gap += error / max(abs(constant + weight * sign * values.sum()), 1e-6 * size)
+        gap += 0 if everywhere else fit.doubt(sign * values.sum())
         if gap > tolerance:
             yield self._descent(y, start)
             return
-        pressures = [np.diag(2 * weight * sign * values)[None]] if everywhere else None
+        pressures = [np.diag(2 * fit.weight * sign * values)[None]] if everywhere else None
         found = self._candidate(Status.OPTIMAL, y * manifold.unit, pressures)
         found.proven, found.gap, found.iterations = True, gap, self.products
         yield found

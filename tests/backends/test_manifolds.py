@@ -135,6 +135,13 @@ def test_a_quadratic_with_a_linear_term_is_proven_by_its_multiplier(unit):
     assert result["x"] == near(np.linalg.solve(C - shift * np.eye(6), -P[:6, 0] / 2))
 
 
+def test_a_faint_term_beside_a_steep_penalty_is_not_lost():
+    text = "param A[2, 6]; param C[6, 6]; var x[6]; minimize 1e13 * sum_squares(A @ x) + x' @ C @ x"
+    result = solve(f"{text}; subject to norm2(x) == 1", {"A": SKEWED[:2], "C": C})
+    free = linalg.null_space(SKEWED[:2])
+    assert result.objective == near(np.linalg.eigvalsh(free.T @ C @ free)[0], 1e-3)
+
+
 def test_the_python_interface():
     model = po.Model()
     x = model.var("x", 6)
