@@ -125,7 +125,7 @@ class Forms:
         points, costs = self._sampled()
         if not (fit := _fitted(costs, points @ slope)):
             return None
-        least = self.manifold.nearest(-fit.weight * slope) @ slope
+        least = float(self.manifold.nearest(-fit.weight * slope) @ slope)
         return fit.weight * slope if fit.doubt(least) <= self.job.options.tolerance else None
 
     def _frame(self) -> Array | None:
