@@ -12,7 +12,7 @@ from plainopt.backends import driver
 from plainopt.backends.driver import diagnosis
 from plainopt.backends.driver.check import SOLVED, objective_at
 from plainopt.backends.driver.sensitivity import Sensitivity
-from plainopt.backends.driver.statistics import MOST_UNKNOWNS, Uncertainty, observations
+from plainopt.backends.driver.statistics import MOST_UNKNOWNS, Uncertainty, is_too_dear, observations
 from plainopt.backends.numerics.job import Job, Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node, Rewriter
@@ -71,6 +71,8 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
             _add_margins(result, plan, job, outcome)
         if backend == "proximal" and candidate.slopes and not (structure.kinks or structure.constrained):
             result.notes.append("proximal gives no standard errors for a penalised fit; the backend newton does.")
+        elif verdict.status in SOLVED and structure.is_fit and structure.built(is_too_dear):
+            result.notes.append("Standard errors are left out: they would cost far more than the solve.")
         elif verdict.status in SOLVED and (count := observations(structure, options.errors)):
             if len(verdict.x) > MOST_UNKNOWNS:
                 result.notes.append(f"Standard errors are left out above {MOST_UNKNOWNS:,} unknowns.")
@@ -94,12 +96,9 @@ def _by_name(plan: Plan, variables: Mapping[Node, Array]) -> dict[str, Entries]:
 def _add_margins(result: Result, plan: Plan, job: Job, outcome: driver.Outcome) -> None:
     structure = plan.structure
     sensitivity = Sensitivity(job, outcome) if structure.kind == "lp" else None
-    result.margins = Margins(
-        structure,
-        plan.naming,
-        None if structure.integers or outcome.candidate.heuristic else outcome.candidate.multipliers,
-        sensitivity,
-    )
+    candidate = outcome.candidate
+    has_duals = not (structure.integers or candidate.heuristic or (candidate.proven and not candidate.multipliers))
+    result.margins = Margins(structure, plan.naming, candidate.multipliers if has_duals else None, sensitivity)
     if sensitivity and sensitivity.too_large:
         result.notes.append("Ranges are left out: on a model this large they would take longer than the solve.")
 

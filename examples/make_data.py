@@ -187,9 +187,17 @@ def planning(rng):
     )
 
 
+def common_line_directions(rng):
+    """Six views again: entry (i, j) is the line that view i shares with view j, in the coordinates of view i."""
+    R = Rotation.from_quat(rng.normal(size=(6, 4))).as_matrix()
+    lines = np.cross(R[:, None, :, 2], R[None, :, :, 2]) * np.where(np.tri(6), -1, 1)[:, :, None]
+    lines /= np.linalg.norm(lines, axis=2, keepdims=True) + np.eye(6)[:, :, None]
+    np.save(DATA / "common_lines.npy", np.einsum("ijk,ikl->ijl", lines, R) * [1, 1, 0])
+
+
 if __name__ == "__main__":
     DATA.mkdir(exist_ok=True)
-    for write in (regression, matrices, samples, graph, decisions, scene, planning):
+    for write in (regression, matrices, samples, graph, decisions, scene, planning, common_line_directions):
         write(np.random.default_rng(0))
     for write in (responses, signals, structured_matrices, common_lines, pictures):
         write(np.random.default_rng(2))  # Another seed, or their noise would repeat the entries of A.

@@ -63,6 +63,14 @@ def test_a_row_of_scale_ends_optimal_at_the_objective_that_judges_it(benchmarks,
     assert row.objective(data, row.ours.run(data, tolerance)) == pytest.approx(expected, rel=2e-3, abs=row.accuracy)
 
 
+@pytest.mark.parametrize("name", ["pca", "kmeans", "ransac"])
+def test_plainopt_is_as_accurate_as_the_peer_of_a_nonconvex_row(benchmarks, name):
+    row = benchmarks.ROWS[name]
+    data, peer = row.make(np.random.default_rng(1), 0.05), row.peers[0]
+    theirs = row.objective(data, peer.run(data, peer.ladder[-1]))
+    assert row.objective(data, row.ours.run(data, None)) <= theirs + row.accuracy * abs(theirs)
+
+
 def test_missing_a_constraint_is_not_rewarded(benchmarks):
     rng, spikes, lift = np.random.default_rng(1), benchmarks.ROWS["robust_pca"], benchmarks.ROWS["phaselift"]
     data = spikes.make(rng, 0)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plainopt.backends.numerics.functions import LARGEST_DENSE, Function, Point, SmoothFunction
+from plainopt.backends.numerics.functions import LARGEST_DENSE, Function, Point, SmoothFunction, has_large_transform
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root, unit_scale
 from plainopt.dsl.calculus.derivatives import factors_under_power, guarded
@@ -252,8 +252,10 @@ def _guarded_smooth(structure: Structure) -> Smooth:
 def has_jacobian(structure: Structure, options: Options) -> bool:
     """Whether it is treated as a fit. Through a large transform a Jacobian is dear, and Newton's products are not."""
     form = structure.form
-    if form.layout.size <= LARGEST_DENSE or options.method in ("lm", "gauss_newton"):
+    if form.layout.size <= SMALL or options.method in ("lm", "gauss_newton"):
         return structure.is_fit
+    if form.layout.size <= LARGEST_DENSE:
+        return structure.is_fit and not has_large_transform([form.objective], form.layout.size)
     return structure.is_fit and not any(node.op.opaque and node.degree for node in walk([form.objective], enter=varies))
 
 

@@ -21,6 +21,11 @@ from plainopt.dsl.core.values import Values, all_finite
 LARGEST_DENSE = 2000  # Unknowns. Beyond, a matrix that is not sparse is known by its products only.
 
 
+def has_large_transform(roots: Sequence[Node], n: int) -> bool:
+    """Whether a Jacobian would hold the matrix of a complex transform that is far dearer than its products."""
+    return any(x.op.opaque and x.degree and x.complex and x.size * n > 2e5 for x in walk(roots, enter=varies))
+
+
 class Point:
     """`size` is the sum of the sizes of the cost's terms. `memo` keeps what has been found out about the point."""
 
@@ -56,6 +61,8 @@ class Function:
         self.storage = "dense" if n <= LARGEST_DENSE else "products"  # Of its models' matrix.
         if entries < min(n * n / (4 if n > LARGEST_DENSE else 16), 2e8):
             self.storage = "sparse"
+        if n > SMALL and has_large_transform(terms, n):
+            self.storage = "products"
 
     def value(self, x: Array) -> float:
         if (key := x.tobytes()) != self._current:

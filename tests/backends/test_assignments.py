@@ -150,7 +150,7 @@ def test_an_interruption_keeps_the_best_point(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("plainopt.backends.search.tabu.Tabu._next", interrupt)
+    monkeypatch.setattr("plainopt.backends.search.assignments.tabu.Tabu._next", interrupt)
     result = solve(PARTITION, {"L": laplacian(communities(40, 2)[0]), "k": 2}, starts=5)
     assert (result.status, result["Y"].sum(axis=0).tolist()) == ("limit", [20, 20])
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import plainopt as po
-from plainopt.backends.search.samples import Fitter
+from plainopt.backends.search.consensus.samples import Fitter
 
 LINE = "param t[m]; param b[m]; var slope, level\n"
 COUNT = "inliers(slope * t + level - b, 0.1)"

@@ -9,7 +9,7 @@ import plainopt as po
 from benchmarks.recovery.manifolds import CASES
 from plainopt.backends.numerics.job import Candidate, Status
 from plainopt.backends.search import manifolds
-from plainopt.backends.search.manifold_eigen import leading
+from plainopt.backends.search.manifolds.eigen import leading
 
 RANDOM = np.random.default_rng(0)
 SKEWED = RANDOM.normal(size=(6, 6))
