@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from plainopt.backends import driver
+from plainopt.backends.driver import conditioning
 from plainopt.backends.driver.starts import BadStart
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.matrix import Array
@@ -96,7 +97,7 @@ class Plan:
 
     def solve(self, job: Job) -> driver.Outcome:
         try:
-            return driver.solve(job, self.choose(job))
+            return conditioning.solve(job, self.choose(job))
         except BadStart as bad:
             raise self._at_fault(job.values.at(bad.variables)) from None
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from plainopt.backends.cvxpy.spellings import SPELLINGS
-from plainopt.backends.cvxpy.units import HINT, Sizes
+from plainopt.backends.cvxpy.units import Sizes
 from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.logfit import HINT
 from plainopt.backends.numerics.scaling import power_of_two
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.core.arithmetic import Power

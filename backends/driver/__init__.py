@@ -76,7 +76,7 @@ def solve(job: Job, choice: Choice) -> Outcome:
     if best.verdict.status is Status.FAILED and job.structure.nonconvex and job.options.backend == "auto":
         return _linear_part(job) or best
     endless = NO_MINIMUM in (*best.candidate.warnings, *best.verdict.warnings)
-    if not others or _is_final(best) or (endless and job.structure.bounded_below):
+    if not others or is_final(best) or (endless and job.structure.bounded_below):
         return best
     try:
         second = _from_all_starts(job, others[0])._replace(passed_over=first.name)
@@ -84,7 +84,7 @@ def solve(job: Job, choice: Choice) -> Outcome:
         return best
     if endless:  # Another solver's "optimal" would only be a point far out.
         return second if second.verdict.status is Status.UNBOUNDED else best
-    return min(best, second, key=partial(_rank, job))
+    return min(best, second, key=partial(rank, job))
 
 
 def _linear_part(job: Job) -> Outcome | None:
@@ -98,7 +98,7 @@ def _linear_part(job: Job) -> Outcome | None:
     return outcome if outcome.verdict.status is Status.INFEASIBLE else None
 
 
-def _is_final(outcome: Outcome) -> bool:
+def is_final(outcome: Outcome) -> bool:
     return (
         RANKS.index(outcome.verdict.status) < RANKS.index(Status.FEASIBLE)
         or outcome.candidate.status is Status.LIMIT
@@ -117,7 +117,7 @@ def _cost(job: Job, verdict: Verdict) -> float:
     return -verdict.objective if job.structure.problem.maximize else verdict.objective
 
 
-def _rank(job: Job, outcome: Outcome) -> tuple[int, float, float]:
+def rank(job: Job, outcome: Outcome) -> tuple[int, float, float]:
     verdict = outcome.verdict
     return (
         RANKS.index(verdict.status),
@@ -136,27 +136,44 @@ def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
         return starts[0]
 
     best = _best_candidate(job, backend, Start(job, number, first_start))
-    if starts and best.candidate.x is not None and not (best.candidate.iterations or _is_final(best)):
+    if starts and best.candidate.x is not None and not (best.candidate.iterations or is_final(best)):
         if not math.isfinite(best.verdict.objective or 0):
             raise BadStart(best.verdict.variables)
         return min(
             _best_candidate(job, backend, Start(job, number, lambda: nudged(job, starts[0]))),
             best,
-            key=partial(_rank, job),
+            key=partial(rank, job),
         )
     return best
 
 
 def _best_candidate(job: Job, backend: Backend, begin: Start) -> Outcome:
-    refused: list[Outcome] = []
+    best: list[Outcome] = []
     for candidate in backend.solve(job, begin):
         outcome = Outcome(backend.name, candidate, check(job, candidate))
-        if outcome.verdict.status in SOLVED:
-            return outcome
-        refused = [min([*refused, outcome], key=partial(_rank, job))]
-        if _is_final(outcome) or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
+        has_passed = bool(best) and best[0].verdict.status in SOLVED
+        best = [min([*best, outcome], key=partial(rank, job))]
+        if outcome.verdict.status in SOLVED and not has_passed and _has_cancelled(job, outcome.verdict):
+            continue
+        if has_passed or is_final(outcome) or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
             break
-    return refused[0]
+    return best[0]
+
+
+def _has_cancelled(job: Job, verdict: Verdict) -> bool:
+    """Whether a constant takes most of the objective away, so that an answer with more digits is worth another try."""
+    structure, x, figure = job.structure, verdict.x, verdict.optimality
+    if (
+        structure.bounded_below
+        or structure.nonconvex
+        or structure.integers
+        or x is None
+        or not figure
+        or figure < 1e-12
+    ):
+        return False
+    terms = abs(float(structure.form.layout.at(job.values, x)(structure.form.objective)))
+    return figure * terms > job.options.tolerance * abs(verdict.objective or 0)
 
 
 def _from_all_starts(job: Job, backend: Backend) -> Outcome:
@@ -180,7 +197,7 @@ def _from_all_starts(job: Job, backend: Backend) -> Outcome:
             minima[-1].append(outcome)
         else:
             minima.append([outcome])
-    best = min(found, key=lambda o: (_cost(job, o.verdict), _rank(job, o)))
+    best = min(found, key=lambda o: (_cost(job, o.verdict), rank(job, o)))
     if minima and (_has_arrived(best) or _same_level(job, best.verdict, minima[0][0].verdict)):
         best = min(
             minima[0],

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plainopt.backends import driver
+from plainopt.backends.driver import conditioning
 from plainopt.backends.highs import diagnosis
 from plainopt.backends.highs.program import linear_program
 from plainopt.backends.numerics.job import Job, Options, Status
@@ -72,7 +73,7 @@ def conflict(job: Job) -> Conflict:
         nonlocal sure
         part = _feasibility(job, some, clock())
         choice = driver.choose(part)
-        status = driver.solve(part, choice).verdict.status if choice.backends and clock() else Status.LIMIT
+        status = conditioning.solve(part, choice).verdict.status if choice.backends and clock() else Status.LIMIT
         sure &= status not in (Status.LIMIT, Status.FAILED)
         return status is Status.INFEASIBLE
 

@@ -243,7 +243,7 @@ class Penalty:
             x = self._shrunk(v, step, self.in_force(multipliers))
             return self.excess(x)
 
-        self.multipliers.search(excess, lambda: float(np.abs(v).max() or 1) / float(np.max(step * sum(sizes))))
+        self.multipliers.search(excess, lambda: float(np.abs(v).max() or 1) / float(np.max(step * sum(sizes)) or 1))
         return x
 
     def _shrunk(self, v: Array, step: Factor, weights: Weights) -> Array:

@@ -1,0 +1,103 @@
+"""Whether a model is to be solved in other unknowns, centred or scaled. A glance at its data spares most the search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from plainopt.backends import driver
+from plainopt.backends.driver.centring import centred
+from plainopt.backends.driver.changes import Change, roots_of
+from plainopt.backends.driver.starts import BadStart
+from plainopt.backends.driver.units import scaled
+from plainopt.backends.numerics.job import Iterate, Job
+from plainopt.dsl.core.arithmetic import Bilinear
+from plainopt.dsl.core.matrix import is_sparse
+from plainopt.dsl.core.tree import Node, varies, walk
+from plainopt.dsl.core.values import Facts
+from plainopt.dsl.model.problem import Problem
+from plainopt.dsl.structure.classify import Structure
+
+Step = Callable[[Job], tuple[Change, Problem] | None]
+
+MOST_NODES = 5000
+GLANCE, FEW = 6, 200  # Rows; and entries that are all looked at.
+FAR, EXTREME = 100.0, 3000.0  # A mean of so many times the spread; and a size so far from 1.
+
+
+def _data(structure: Structure) -> list[tuple[Node, bool]]:
+    """Those that meet the variables, and whether as a factor."""
+    nodes = walk(roots_of(structure.problem), enter=varies)
+    pairs = [(child, isinstance(n.op, Bilinear)) for n in nodes if n.degree for child in n.children if not child.degree]
+    return list(dict.fromkeys(pairs)) if len(nodes) <= MOST_NODES else []
+
+
+def steps_for(job: Job, backend: str) -> list[Step]:
+    """newton's damped steps mind no units, nor its linear fits any offset; HiGHS is given a scaled matrix."""
+    structure, options = job.structure, job.options
+    is_free = backend == "newton" and not (structure.constrained or structure.kinks)
+    is_linear_fit = structure.is_least_squares and structure.form.objective.degree == 2
+    has_starts = not structure.nonconvex or all(v.start is not None for v in structure.problem.variables)
+    named = backend == "newton" and (options.method is not None or options.step is not None)
+    if backend == "search" or named or (is_free and (is_linear_fit or (structure.nonconvex and has_starts))):
+        return []
+    is_far = is_extreme = False
+    for node, is_factor in structure.built(_data):
+        if not node.size:
+            continue
+        value = job.values.stored(node)
+        rows = value.data[:, None] if is_sparse(value) else value.reshape(len(value) if value.shape else 1, -1)
+        rows = rows.T if len(rows) == 1 else rows
+        sizes = np.abs(rows[:: max(len(rows) // GLANCE, 1)])
+        most = sizes.max(axis=0, initial=0)
+        is_far |= bool((most > FAR * (spread := most - sizes.min(axis=0, initial=np.inf)))[spread > 0].any())
+        is_extreme |= bool((((most > EXTREME) & (most < np.inf)) | ((most < 1 / EXTREME) & (most > 0))).any())
+        if is_factor and node.size <= FEW and not is_sparse(value):  # Each entry may be the unit of an unknown.
+            is_extreme |= bool((np.abs(np.log(np.abs(value[value != 0]))) > 1.5 * np.log(EXTREME)).any())
+        is_far |= len(rows) == 1 and bool(EXTREME**2 < most[0] < np.inf)
+    steps: list[Step] = [centred] * is_far
+    return steps + [scaled] * ((is_extreme or is_far) and backend != "highs" and not (is_free and has_starts))
+
+
+def solve(job: Job, choice: driver.Choice) -> driver.Outcome:
+    return _after(steps_for(job, choice.backends[0].name), job, choice)
+
+
+def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome:
+    """The check too sees the new unknowns, in which its measures mean what they should."""
+    if not steps:
+        return driver.solve(job, choice)
+    if (found := steps[0](job)) is None:
+        return _after(steps[1:], job, choice)
+    change, problem = found
+    inner = Job(Structure(problem, Facts(job.values)), job.values, job.options)
+    inner.deadline, watch, form = job.deadline, job.watch, job.structure.form
+    if not (own := driver.choose(inner)).backends or len(inner.structure.form.conditions) != len(form.conditions):
+        return _after(steps[1:], job, choice)
+
+    def back(iterate: Iterate) -> Iterate:
+        return iterate._replace(x=change.back(iterate.x))
+
+    if watch:
+        inner.watch = lambda count, cost, iterate, *rest, **more: watch(
+            count, cost, iterate and back(iterate), *rest, **more
+        )
+    try:
+        outcome = _after(steps[1:], inner, own)
+    except BadStart:
+        return driver.solve(job, choice)  # It says so in the model's own terms, or finds a start in them.
+    candidate, verdict = outcome.candidate, outcome.verdict
+    if verdict.x is not None:
+        x = np.clip(change.back(verdict.x), job.box.lower, job.box.upper)
+        for side, inside in ((job.box.lower, inner.box.lower), (job.box.upper, inner.box.upper)):
+            x = np.where(verdict.x == inside, side, x)
+        gradient = None if verdict.gradient is None else verdict.gradient / change.units
+        verdict = verdict._replace(x=x, variables=form.variables(x, job.values), gradient=gradient)
+    candidate = replace(candidate, x=verdict.x, basis=None, history=list(map(back, candidate.history)))
+    outcome = outcome._replace(candidate=candidate, verdict=verdict)
+    if steps[0] is scaled and not driver.is_final(outcome):  # The units were a guess.
+        return min(outcome, driver.solve(job, choice), key=partial(driver.rank, job))
+    return outcome
