@@ -114,6 +114,10 @@ def expression(rng, depth):
             ]
         )
     inner = [expression(rng, depth - 1) for _ in range(3)]
+    if rng.random() < 0.6:  # These seldom clash in shape, so that many models reach an engine.
+        forms = ["{0} + sum({1})", "{0} - mean({1})", "2 * {0}", "abs({0})", "{0}^2", "max({0}, 0)", "norm1({0})"]
+        forms += ["norm_fro({0})", "exp({0})", "norm0({0})", "huber({0}, 1)", "({0} - 1)", "sum_squares({0})"]
+        return f"({rng.choice(forms).format(*inner)})"
     if (kind := rng.random()) < 0.45:
         extra = rng.choice(["", "", "", "", ", axis=0", ", axis=1", ", axis=-1, keepdims=true"])
         return f"{rng.choice(sorted(FUNCTIONS))}({', '.join(inner[: rng.choice([1, 1, 1, 2, 2, 3])])}{extra})"
@@ -131,7 +135,7 @@ def generated(rng):
     text += f"minimize {rng.choice(['sum', 'sum_squares', 'norm1', 'max'])}({expression(rng, 3)})"
     text += rng.choice(["", " + sum_squares(x)", " + norm1(X)"])
     if rng.random() < 0.5:
-        text += f"\nsubject to {expression(rng, 2)} {rng.choice(['<=', '==', '>=', '>>'])} {expression(rng, 1)}"
+        text += f"\nsubject to {expression(rng, 2)} {rng.choice(['<=', '==', '>=', '>>'])} {expression(rng, rng.randrange(2))}"
     return text + f"\nshow it = {expression(rng, 2)}" * (rng.random() < 0.3)
 
 
@@ -140,7 +144,7 @@ def models(rng, folder):
     texts = [TOKEN.findall(re.sub(r"#.*", "", path.read_text("utf-8"))) for path in paths]
     while True:
         k = rng.randrange(len(paths))
-        text = generated(rng) if rng.random() < 0.5 else damaged(rng, texts[k], SYMBOLS + sorted(FUNCTIONS), texts)
+        text = generated(rng) if rng.random() < 0.7 else damaged(rng, texts[k], SYMBOLS + sorted(FUNCTIONS), texts)
         yield text, lambda text=text, k=k: po.models.TextModel(text, folder=paths[k].parent)
 
 
