@@ -95,13 +95,13 @@ def _general(root: Node, layout: Layout, values: Values) -> Map:
     has_rows = any(node.op is PRODUCT or isinstance(node.op, (Sum, SegmentSum)) for node in inner)
     if not root.degree or (has_rows and not any(node.complex or is_operator(node) for node in inner)):
         return Blocks.of(Jacobians(layout, values)([root])[0])
-    return Function(_linear_part(inner), layout, values, is_complex=root.complex)
+    return Function(linear_part(root), layout, values, is_complex=root.complex)
 
 
-def _linear_part(nodes: list[Node]) -> Node:
-    """The last of these nodes without the data that are added in it, whose rounding would drown a small step."""
+def linear_part(root: Node) -> Node:
+    """An affine node without the data that are added in it, whose rounding would drown a small step."""
     new: dict[Node, Node] = {}
-    for node in nodes:
+    for node in filter(varies, walk([root], enter=varies)):
         op, children = node.op, [new.get(child, child) for child in node.children]
         if isinstance(op, Add):
             signs, terms = zip(*[(sign, child) for sign, child in zip(op.signs, children) if child.degree])
@@ -110,4 +110,4 @@ def _linear_part(nodes: list[Node]) -> Node:
         for k in range(op is WHERE, len(children)) if op is WHERE or isinstance(op, Concatenate) else ():
             children[k] = children[k] if children[k].degree else broadcast(NOTHING, children[k].shape)
         new[node] = op(*children) if children else node
-    return new[nodes[-1]]
+    return new[root]
