@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 
 from plainopt.backends.numerics.job import Candidate, Job, Start, Status
+from plainopt.backends.search.clock import STOPS, Clock
+from plainopt.backends.search.rays import unless_endless
 from plainopt.dsl.core.matrix import Array
 
 
@@ -19,18 +21,15 @@ class Sweeping:
         raise NotImplementedError
 
     def solve(self, start: Start) -> Iterator[Candidate]:
-        job, least = self.job, math.inf
+        job, least, clock = self.job, math.inf, Clock(self.job)
         best = Candidate(Status.FEASIBLE, self.name, heuristic=True)
         try:
+            clock.iterations = 1  # The first sweep is always made, so that there is a point.
             for x, cost in self.sweeps(start):
-                best.iterations += 1
                 if best.x is None or cost <= least:
                     best.x, least = x, cost
-                if job.watch:
-                    job.watch(best.iterations, least, None)
-                if not job.seconds_left or best.iterations >= (job.options.max_iterations or math.inf):
-                    best.status, best.stopped = Status.LIMIT, True
-                    break
-        except KeyboardInterrupt:
+                best.iterations = clock.iterations
+                clock.tick(least)
+        except STOPS:
             best.status, best.stopped = Status.LIMIT, True
-        yield best
+        yield best if job.structure.bounded_below or self.name == "lloyd" else unless_endless(job, best)

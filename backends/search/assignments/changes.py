@@ -110,10 +110,15 @@ class Quadratic(Changes):
         self.patience, self.enumerable = min(200 + 25 * len(cells), 1500), min(70_000, 3 * 10**6 // len(self.linear))
 
     def costs(self, many: Array) -> Array:
-        """Without the constant."""
+        """Up to a constant. Where the expansion cancels, those that it cannot tell from the best are evaluated."""
         x = np.zeros((len(many), len(self.linear)))
         np.put_along_axis(x, self.choices.cells[self.choices.rows, many], 1, axis=1)
-        return np.asarray(np.einsum("ij,ij->i", x, x @ self.hessian) / 2 + x @ self.linear)
+        costs = np.asarray(np.einsum("ij,ij->i", x, x @ self.hessian) / 2 + x @ self.linear)
+        noise = 1e-14 * (abs(self.hessian).sum() + np.abs(self.linear).sum())
+        near = costs <= costs.min() + noise
+        if noise > 0.1 * self.choices.job.options.tolerance * abs(self.score(many[costs.argmin()])[1]):
+            costs[near], costs[~near] = super().costs(many[near]), math.inf
+        return costs
 
     def reset(self, labels: Array) -> None:
         super().reset(labels)

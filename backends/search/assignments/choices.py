@@ -97,7 +97,11 @@ def _normalised(matrix: Sparse, low: Array, high: Array) -> Limits:
     sizes = np.where(counts, abs(matrix).sum(axis=1), 1) / np.maximum(counts, 1)
     matrix.data /= np.repeat(sizes, counts)
     matrix.resize((matrix.shape[0], matrix.shape[1] + 1))
-    return Limits(matrix, low / sizes - ROUNDING * counts, high / sizes + ROUNDING * counts)
+    # Beside a big coefficient, the room for rounding must not hold a small one.
+    least = np.full(len(counts), np.inf)
+    np.minimum.at(least, np.repeat(np.arange(len(counts)), counts), np.abs(matrix.data))
+    room = np.clip(1e-3 * least, 1e-4 * ROUNDING * counts, ROUNDING * counts)
+    return Limits(matrix, low / sizes - room, high / sizes + room)
 
 
 def binary(job: Job) -> Choices | None:

@@ -41,7 +41,7 @@ class Tabu:
         """Moves that lessen the excess over the limits, the cheapest of the most helpful first."""
         while self.excess():
             gains = np.where(self.choices.allowed, -self._excess_changes(), 0)
-            if not gains.max() > 1e-7:
+            if not gains.max() > NEGLIGIBLE:
                 return
             helpful = np.flatnonzero(gains >= gains.max() / 2)
             self._take((divmod(int(helpful[self.changes.moves().flat[helpful].argmin()]), gains.shape[1]),))

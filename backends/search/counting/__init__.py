@@ -142,14 +142,21 @@ def _of_rank(job: Job, parts: Parts, prices: Array, most: int) -> Method | None:
         return None
     rest = parts._replace(conditions=[c for c in parts.conditions if c not in own])
     with suppress(Unfit):
-        losses, allowance = _smooth_form(job, rest)
+        losses, allowance = _smooth_form(job, rest, is_priced=bool(prices.any()))
         if losses and job.options.method != "projections":
             return Ranks(job, parts, space, losses, (prices.item(), most), allowance)
     method = Projections(job, rest, space, prices.item(), most)
     return method if attempt(job, method.pulled(np.zeros(layout.size), 1.0))[1] else None
 
 
-def _smooth_form(job: Job, parts: Parts) -> tuple[list[Smooth], float | None]:
+def _squared(job: Job, length: Piece) -> list[Smooth]:
+    """The square of one Euclidean length; nothing for any other piece."""
+    if not (isinstance(length, Norm) and type(length.atom) is Norm2 and length.node.size == 1):
+        return []
+    return _losses(job, [Square(SQUARE(length.argument), length.argument, length.weight**2, job.values)])
+
+
+def _smooth_form(job: Job, parts: Parts, *, is_priced: bool) -> tuple[list[Smooth], float | None]:
     """Smooth losses that are all of the objective; or else all of the constraints, and what their sum may be."""
     simple = [c._replace(simple=False) for c in job.structure.form.conditions if c.simple]
     pieces, linear = parts._replace(conditions=parts.conditions + simple).pieces(job)
@@ -158,11 +165,11 @@ def _smooth_form(job: Job, parts: Parts) -> tuple[list[Smooth], float | None]:
     if all(isinstance(piece, Kinked) and piece.is_equation for piece in pieces):
         return _losses(job, [Square(SQUARE(p.argument), p.argument, np.ones(()), job.values) for p in pieces]), 0.0
     if len(pieces) == 1 and isinstance(ball := pieces[0], Ball) and ball.radius.size == 1:
-        if len(ball.inner) == 1 and isinstance(length := ball.inner[0], Norm) and type(length.atom) is Norm2:
-            square = Square(SQUARE(length.argument), length.argument, length.weight**2, job.values)
-            radius = ball.radius.item()
-            return _losses(job, [square]) if length.node.size == 1 else [], radius * abs(radius)
+        if len(ball.inner) == 1 and (squares := _squared(job, ball.inner[0])):
+            return squares, ball.radius.item() * abs(ball.radius.item())
         return _losses(job, list(ball.inner)), ball.radius.item()
+    if len(pieces) == 1 and not is_priced and (squares := _squared(job, pieces[0])):
+        return squares, None
     return _losses(job, pieces), None
 
 
@@ -171,15 +178,23 @@ def _separation(job: Job, parts: Parts) -> Method | None:
     variables, terms = job.structure.form.layout.variables, (low.terms(job), sparse.terms(job))
     if others or parts.objective.degree or _is_boxed(job) or not (terms[0] and terms[1]):
         return None
-    if type(low.node.op) is not Rank or type(sparse.node.op) is Rank or {*variables} != {low.argument, sparse.argument}:
+    if type(low.node.op) is not Rank or type(sparse.node.op) is Rank:
         return None
-    if len(variables) != 2 or [c.cone for c in parts.conditions] != [Cone.ZERO]:
+    counted = low.argument, sparse.argument
+    if len(variables) == 2 and {*variables} == {*counted} and [c.cone for c in parts.conditions] == [Cone.ZERO]:
+        affine, factors = parts.conditions[0].argument, {}
+    elif len(variables) == 1 and counted.count(variables[0]) == 1 and not parts.conditions:
+        affine = counted[counted[0] is variables[0]]  # It stands for a second variable, and defines it.
+        factors = {affine: -1.0}
+    else:
         return None
-    summands, offset = peeled(equation := parts.conditions[0].argument, job.values)
-    factors = {node: factor for factor, node in summands if np.ndim(factor) == 0 and factor}
-    if len(summands) != 2 or {*factors} != {*variables} or any(v.shape != equation.shape for v in variables):
+    if affine.degree != 1 or affine.complex or any(v.shape != affine.shape for v in variables):
         return None
-    whole = np.broadcast_to(-offset / factors[low.argument], equation.size).reshape(equation.shape)
+    summands, offset = peeled(affine, job.values)
+    factors |= {node: float(factor) for factor, node in summands if np.ndim(factor) == 0 and factor}
+    if len(summands) != len(variables) or {*factors} != {*counted}:
+        return None
+    whole = np.broadcast_to(-offset / factors[low.argument], affine.size).reshape(affine.shape)
     factor = factors[sparse.argument] / factors[low.argument]
     return Separation(
         job, parts, whole, factor, (low.argument, terms[0][0].item(), terms[0][1]), (sparse.argument, *terms[1])

@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from plainopt.backends.newton import Newton
-from plainopt.backends.numerics.certificate import NEIGHBOURS
 from plainopt.backends.numerics.job import Candidate, Job, Options, Start, Status
 from plainopt.backends.proximal import Proximal
-from plainopt.backends.proximal.clock import OutOfTime
 from plainopt.backends.proximal.pieces import Piece
 from plainopt.backends.proximal.recognise import recognised
+from plainopt.backends.search.clock import STOPS, Clock
+from plainopt.backends.search.rays import unless_endless
 from plainopt.dsl.atoms.matrices import Rank
 from plainopt.dsl.atoms.reductions import Nonzero
-from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.linear import broadcast, concatenate, flatten, total
 from plainopt.dsl.core.matrix import Array
@@ -143,7 +142,7 @@ class Hunt:
     name, suits = "", True
 
     def __init__(self, job: Job) -> None:
-        self.job, self.cost, self.iterations = job, math.inf, 0
+        self.job, self.cost, self.clock = job, math.inf, Clock(job)
         self.best: Array | None = None
 
     def search(self, start: Start) -> bool:
@@ -155,37 +154,20 @@ class Hunt:
             self.best, self.cost = x.copy(), cost
 
     def tick(self) -> None:
-        job, most = self.job, self.job.options.max_iterations
-        if job.watch and self.best is not None:
-            job.watch(self.iterations, self.cost, None)
-        if not job.seconds_left or (most is not None and self.iterations >= most):
-            raise OutOfTime
-        self.iterations += 1
-
-    def holds(self, conditions: Sequence[Condition], x: Array) -> bool:
-        """With room to spare for the check."""
-        at = self.job.structure.form.layout.at(self.job.values, x)
-        for _, argument, cone, _, _ in conditions:
-            excess, size = at(argument), at(magnitude(argument, deep=True))
-            if cone is Cone.NEGATIVE_SEMIDEFINITE:
-                excess, size = np.linalg.eigvalsh(excess), size.max()
-            allowed = 0.1 * self.job.options.tolerance * np.maximum(size, NEIGHBOURS * size.max())
-            if not ((np.abs(excess) if cone is Cone.ZERO else excess) <= allowed).all():
-                return False
-        return True
+        self.clock.tick(None if self.best is None else self.cost)
 
     def given(self, start: Start) -> list[Array]:
         return [self.job.structure.form.layout.pack(written)] if (written := start.given()) else []
 
     def solve(self, start: Start) -> Iterator[Candidate]:
-        self.best, self.cost, self.iterations = None, math.inf, 0
+        self.best, self.cost, self.clock = None, math.inf, Clock(self.job)
         try:
             found = Candidate(Status.FEASIBLE, self.name, heuristic=True)
             if self.search(start):
                 found = Candidate(Status.OPTIMAL, self.name, proven=True, gap=0.0)
             if self.best is None:
                 found = Candidate(Status.FAILED, self.name, warnings=[NONE_FOUND])
-        except (OutOfTime, KeyboardInterrupt):
+        except STOPS:
             found = Candidate(Status.LIMIT, self.name, heuristic=True, stopped=True)
-        found.x, found.iterations = self.best, self.iterations
-        yield found
+        found.x, found.iterations = self.best, self.clock.iterations
+        yield unless_endless(self.job, found)

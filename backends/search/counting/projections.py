@@ -9,6 +9,7 @@ import numpy as np
 from plainopt.backends.numerics.job import Job, Start, declared_bounds
 from plainopt.backends.search.counting.counts import Hunt, Parts, conditions_of, derived, minimiser
 from plainopt.backends.search.counting.ranks import Matrices
+from plainopt.backends.search.rays import holds
 from plainopt.dsl.atoms.matrices import NuclearNorm
 from plainopt.dsl.core.linear import concatenate, flatten, total
 from plainopt.dsl.core.matrix import Array
@@ -77,7 +78,7 @@ class Projections(Hunt):
             owed, stiffness = (owed + x - cut) / growth, stiffness * growth
             apart, size = float(np.linalg.norm(x - cut)), float(np.linalg.norm(cut))
             inside = np.clip(cut, lower, upper)
-            if self.holds(self.conditions, inside) and np.linalg.matrix_rank(self.space.of(inside)) <= rank:
+            if holds(self.job, self.conditions, inside) and np.linalg.matrix_rank(self.space.of(inside)) <= rank:
                 self.offer(inside, self._loss(inside) + self.price * rank)
                 if np.linalg.norm(cut - last) <= 1e-5 * size:
                     break

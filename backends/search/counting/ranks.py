@@ -11,6 +11,7 @@ from plainopt.backends.numerics.quadratics import conjugate_gradients
 from plainopt.backends.proximal.maps import Map
 from plainopt.backends.proximal.pieces import Local, Smooth, Square
 from plainopt.backends.search.counting.counts import Hunt, Parts, conditions_of, derived, minimiser
+from plainopt.backends.search.rays import holds
 from plainopt.dsl.atoms.matrices import NuclearNorm
 from plainopt.dsl.core.matrix import Array
 
@@ -82,6 +83,8 @@ class Ranks(Hunt):
     def search(self, start: Start) -> bool:
         x = np.zeros(self.space.map.width)
         self.floor = SOLVED * abs(self._at(x)[0])
+        if self.allowance != 0 and (weight := self._even_weight()):
+            return self._truncate(weight)
         x, _ = self._descended(x, 0)
         for given in self.given(start):
             self._descended(given, min(self._rank(given), self.most))
@@ -101,6 +104,34 @@ class Ranks(Hunt):
         if self.allowance is not None:
             self._from_relaxation()
         return False
+
+    def _even_weight(self) -> float:
+        """w, if the losses are w/2 times the squared distance from one matrix, plus a constant; and else 0."""
+        space = self.space
+        if space.is_free.any() or not all(isinstance(loss, Square) for loss in self.losses):
+            return 0.0
+        v = np.random.default_rng(0).uniform(1, 2, space.map.width)
+        weights = self._curved(self._at(0 * v)[1], v) / (space.metric * v)
+        return float(weights[0]) if np.ptp(weights) < 1e-13 * weights[0] else 0.0
+
+    def _truncate(self, weight: float) -> bool:
+        """By Eckart and Young's theorem, the best matrix of each rank is a truncation of that one."""
+        space = self.space
+        target = -self._slope(self._at(np.zeros(space.map.width))[1]) / (weight * space.metric)
+        rank = self.most
+        if self.price:
+            matrix = space.of(target)
+            values = np.maximum(-np.linalg.eigvalsh(-matrix), 0) if space.semidefinite else np.linalg.svdvals(matrix)
+            gains = weight / 2 * values**2
+            if self.allowance is None:
+                rank = min(rank, int(np.count_nonzero(gains > self.price)))
+            else:
+                room = self.allowance - self._at(space.truncated(target, len(values))[0])[0]
+                rank = min(rank, int(np.count_nonzero(np.cumsum(gains[::-1]) > room)))
+        x = space.truncated(target, rank)[0]
+        if self.allowance is None or holds(self.job, self.conditions, x):
+            self.offer(x, 0.0)
+        return True
 
     def _from_relaxation(self) -> None:
         """Where growing the rank has met no feasible point, or perhaps not the lowest."""
@@ -125,7 +156,7 @@ class Ranks(Hunt):
 
     def _is_allowed(self, x: Array, loss: float) -> bool:
         if self.allowance == 0:
-            return loss <= 1e10 * self.floor and self.holds(self.conditions, x)
+            return loss <= 1e10 * self.floor and holds(self.job, self.conditions, x)
         return self.allowance is None or loss <= self.allowance
 
     def _at(self, x: Array) -> tuple[float, list[Local]]:

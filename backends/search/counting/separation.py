@@ -15,12 +15,12 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
 
 BALANCES = (1.0, 0.7, 1.4, 2.0)  # Of the relaxation's two norms, against the one that theory suggests.
-MOST_SWEEPS, ROUNDING = 400, 1e-11
+MOST_SWEEPS, PATIENCE, ROUNDING = 400, 25, 1e-11
 MOST_MENDINGS, WORST_ROWS, SAMPLES = 3, 30, 60
 
 
 class Separation(Hunt):
-    """`low + factor · sparse == whole`, where `low` is a variable and `sparse` is one too, or else `whole − low`."""
+    """`low + factor · sparse == whole`, where both are variables, or one is and the other is written in it."""
 
     name = "separation"
 
@@ -50,7 +50,7 @@ class Separation(Hunt):
             weight *= random.uniform(0.7, 1.4) if start.number else 1
             relaxed = NuclearNorm()(self.low) + weight * total(ABS(self.sparse))
             x = minimiser(self.job, derived(self.job, relaxed, self.parts.conditions), 1e-4)
-            if x is not None and self._round(self.layout.unpack(x)[self.low], random):
+            if x is not None and self._round(self.layout.at(self.job.values, x)(self.low), random):
                 break
         return False
 
@@ -58,9 +58,14 @@ class Separation(Hunt):
         rest = self.whole - low
         rest[np.abs(rest) <= ROUNDING * np.abs(low).max()] = 0
         rank, entries = int(np.linalg.matrix_rank(low)), int(np.count_nonzero(rest))
-        if rank <= self.most_rank and entries <= self.most_entries:
-            x = self.layout.pack({self.low: low, self.sparse: rest / self.factor + 0.0})
-            self.offer(x, self.price * rank + float(self.prices @ (rest != 0).ravel()))
+        prices = float(self.prices @ (rest != 0).ravel())
+        if entries > self.most_entries or self.price * rank + prices >= self.cost:
+            return entries
+        if not self.parts.conditions:
+            low, rank = _snapped(self.whole, low, rest == 0, rank)
+        if rank <= self.most_rank:
+            found = {self.low: low, self.sparse: rest / self.factor + 0.0}
+            self.offer(self.layout.pack({v: found[v] for v in self.layout.variables}), self.price * rank + prices)
         return entries
 
     def _round(self, near: Array, random: np.random.Generator) -> bool:
@@ -70,23 +75,35 @@ class Separation(Hunt):
         for rank in dict.fromkeys(
             [*np.argsort(-gaps[: self.most_rank])[:3] + 1, *range(1, min(len(gaps), self.most_rank, 3) + 1)]
         ):
-            self._offer(low := self._completed(near, right[:rank]))
-            for _ in range(MOST_MENDINGS):
-                mended = _mended(self.whole.T, _mended(self.whole, low, rank, random).T, rank, random).T
-                if np.array_equal(mended, low):
-                    break
-                low = self._completed(mended, np.linalg.svd(mended, full_matrices=False)[2][:rank], 1e-6)
-                self._offer(low)
-            fitted = self.whole.size - self._offer(low)
-            if fitted > max(1.5 * rank * (sum(near.shape) - rank), 0.5 * near.size):
+            if self.price * rank < self.cost and (low := self._fitted(near, right[:rank], random)) is not None:
+                while low is not None and rank > 1:  # A direction that serves one row or column may be its outliers.
+                    left, _, right = np.linalg.svd(low, full_matrices=False)
+                    if max(np.square(side[:, :rank]).sum(axis=1).max() for side in (left, right.T)) < 0.9:
+                        break
+                    rank -= 1
+                    low = self._fitted(low, right[:rank], random)
                 return True
         return False
+
+    def _fitted(self, near: Array, right: Array, random: np.random.Generator) -> Array | None:
+        """A matrix of the rank of `right`, if it fits far more entries than its freedom."""
+        rank, entries = len(right), self._offer(low := self._completed(near, right))
+        for _ in range(MOST_MENDINGS):
+            mended = _mended(self.whole.T, _mended(self.whole, low, rank, random).T, rank, random).T
+            if np.array_equal(mended, low):
+                break
+            low = self._completed(mended, np.linalg.svd(mended, full_matrices=False)[2][:rank], 1e-6)
+            before, entries = entries, self._offer(low)
+            if entries >= before:
+                break
+        return low if near.size - entries > max(1.5 * rank * (sum(near.shape) - rank), 0.5 * near.size) else None
 
     def _completed(self, near: Array, right: Array, share: float = 1e-2) -> Array:
         """Fits the entries within a threshold, which falls no faster than the fit settles."""
         low = near @ right.T @ right
         size = float(np.abs(low).max())
         threshold = max(8 * float(np.median(np.abs(self.whole - low))), share * size)
+        mark, since = threshold, 0
         for _ in range(MOST_SWEEPS):
             self.tick()
             before, filled = low, np.where(np.abs(self.whole - low) <= threshold, self.whole, low)
@@ -94,9 +111,21 @@ class Separation(Hunt):
             right = left.T @ filled
             low, right = left @ right, np.linalg.qr(right.T)[0].T
             threshold = min(threshold, max(0.5 * threshold, 30 * float(np.abs(low - before).max())))
-            if threshold <= 0.03 * ROUNDING * size:
+            mark, since = (threshold, 0) if threshold <= 0.5 * mark else (mark, since + 1)
+            if threshold <= 0.03 * ROUNDING * size or since > PATIENCE:
                 break
         return np.asarray(low)
+
+
+def _snapped(whole: Array, low: Array, fitted: Array, rank: int) -> tuple[Array, int]:
+    """With no equation to take up rounding, the fitted entries must be the data's own. Also the rank that is left."""
+    for _ in range(MOST_SWEEPS // 4):
+        snapped = np.where(fitted, whole, low)
+        if (found := int(np.linalg.matrix_rank(snapped))) <= rank:
+            break
+        left, values, right = np.linalg.svd(snapped, full_matrices=False)
+        low = (left[:, :rank] * values[:rank]) @ right[:rank]
+    return snapped, found
 
 
 def _mended(whole: Array, low: Array, rank: int, random: np.random.Generator) -> Array:
@@ -104,9 +133,9 @@ def _mended(whole: Array, low: Array, rank: int, random: np.random.Generator) ->
     basis, close = np.linalg.svd(low, full_matrices=False)[2][:rank], 1e-8 * np.abs(low).max()
     agreed = (np.abs(whole - low) <= close).sum(axis=1)
     worst, low = np.argsort(agreed)[:WORST_ROWS], low.copy()
-    for _ in range(SAMPLES):
-        sample = random.choice(whole.shape[1], rank, replace=False)
-        rows = whole[np.ix_(worst, sample)] @ np.linalg.pinv(basis[:, sample]) @ basis
+    samples = random.random((SAMPLES, whole.shape[1])).argsort(axis=1)[:, :rank]
+    for sample, inverse in zip(samples, np.linalg.pinv(basis[:, samples].swapaxes(0, 1))):
+        rows = whole[worst[:, None], sample] @ inverse @ basis
         counts = (np.abs(whole[worst] - rows) <= close).sum(axis=1)
         better = counts > agreed[worst]
         low[worst[better]], agreed[worst[better]] = rows[better], counts[better]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,19 @@ class Fit(NamedTuple):
 def _inverse(hessian: Array) -> Array:
     """With a ridge of the size of rounding, since columns may depend on each other."""
     return np.linalg.inv(hessian + np.diag(1e-13 * hessian.diagonal() + 1e-150))
+
+
+def _solver(columns: Array) -> Callable[[Array], Array]:
+    """For the normal equations. Columns that are nearly alike, as 1 and a date are, lose their difference in those."""
+    gram = columns.T @ columns
+    inverse = _inverse(gram)
+    if (inverse.diagonal() * gram.diagonal()).max(initial=0) < 1e9:
+        return lambda slope: inverse @ slope
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    _, values, right = np.linalg.svd(columns / lengths, full_matrices=False)
+    kept = values > 1e-13 * values[0]
+    root = right[kept] / lengths / values[kept, None]
+    return lambda slope: (root @ slope) @ root
 
 
 class Subsets(Hunt):
@@ -96,10 +109,9 @@ class Subsets(Hunt):
         for count in range(MOST_NEWTON_STEPS):
             slope = np.asarray(sum(local.gradient @ a for local, a in zip(here, columns)))
             if not (count and self.is_quadratic):
-                inverse = _inverse(
-                    np.asarray(sum((a.T * damped(local, damping)) @ a for local, a in zip(here, columns)))
-                )
-            step = -inverse @ slope
+                roots = (np.sqrt(damped(local, damping)) for local in here)
+                solved = _solver(np.vstack([(a.T * root).T for a, root in zip(columns, roots)]))
+            step = -solved(slope)
             if is_exact := bool(-slope @ step <= 1e-13 * abs(value) + floor):
                 break
             trials = ((share, at(y + share * step)) for share in 0.5 ** np.arange(30))

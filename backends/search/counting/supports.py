@@ -11,6 +11,7 @@ import numpy as np
 
 from plainopt.backends.numerics.job import Job, Start
 from plainopt.backends.search.counting.counts import Hunt, Parts, derived, minimiser
+from plainopt.backends.search.rays import holds
 from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.calculus.derivatives import gradient
 from plainopt.dsl.calculus.layout import Jacobians
@@ -157,7 +158,7 @@ class Supports(Hunt):
 
     def _judged(self, kept: Array, x: Array) -> Guess:
         at, used = self.layout.at(self.job.values, x), self._sizes(x) != 0
-        if not self.holds(self.parts.conditions, x):
+        if not holds(self.job, self.parts.conditions, x):
             return Guess(math.inf, kept, x)
         cost = float(at(self.parts.objective) + self.prices @ used) if used.sum() <= self.most else math.inf
         self.offer(x, cost)

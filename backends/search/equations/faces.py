@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from plainopt.backends.numerics.functions import Point
 from plainopt.backends.numerics.job import Candidate, Iterate, Job, Start, Status
 from plainopt.backends.numerics.optimality import ROUNDING
 from plainopt.backends.numerics.quadratics import TINY, conjugate_gradients, lanczos
-from plainopt.backends.search.equations.records import is_spent, record
+from plainopt.backends.search.clock import STOPS, Clock
 from plainopt.backends.search.equations.simplices import Simplices, normalised, projected, tangent, tilted
 from plainopt.dsl.core.matrix import Array
 
@@ -53,20 +54,22 @@ class ProjectedNewton:
             candidate.status = Status.FAILED
             yield candidate
             return
+        clock = Clock(job)
         try:
             while True:
-                record(job, candidate, Iterate(here.point.x, here.point.cost, here.gap / here.size, None))
+                clock.record(
+                    here.point.cost, partial(Iterate, here.point.x, here.point.cost, here.gap / here.size, None)
+                )
                 if not (there := descent.step(here) or descent.off_a_saddle(here)):
                     break
-                if is_spent(job, candidate):
-                    candidate.status, candidate.stopped = Status.LIMIT, True
-                    break
-                if candidate.iterations >= (job.options.max_iterations or MOST_STEPS):
+                if clock.iterations >= MOST_STEPS and job.options.max_iterations is None:
                     candidate.status = Status.FEASIBLE
                     break
-                here, candidate.iterations = there, candidate.iterations + 1
-        except KeyboardInterrupt:
+                clock.count()
+                here = there
+        except STOPS:
             candidate.status, candidate.stopped = Status.LIMIT, True
+        candidate.iterations, candidate.history = clock.iterations, clock.history
         candidate.x = here.point.x
         candidate.multipliers = simplices.multipliers(candidate.x, here.point.gradient)
         yield candidate

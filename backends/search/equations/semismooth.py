@@ -23,7 +23,7 @@ from plainopt.backends.numerics.job import Candidate, Iterate, Job, Start, Statu
 from plainopt.backends.numerics.optimality import job_bounds
 from plainopt.backends.numerics.quadratics import EPSILON
 from plainopt.backends.proximal.clock import OutOfTime
-from plainopt.backends.search.equations.records import is_spent, record
+from plainopt.backends.search.clock import STOPS, Clock
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.calculus.fit import Fit
 from plainopt.dsl.calculus.layout import Jacobians
@@ -76,16 +76,17 @@ class SemismoothNewton:
         steps = _Steps(job, candidate)
         try:
             if not steps.reach_a_root(x):
-                steps.judge(_least_squares(job, candidate, x))
-        except (OutOfTime, KeyboardInterrupt):
+                steps.judge(_least_squares(job, candidate, steps.clock, x))
+        except STOPS:
             candidate.status, candidate.stopped = Status.LIMIT, True
+        candidate.iterations, candidate.history = steps.clock.iterations, steps.clock.history
         yield candidate
 
 
-def _least_squares(job: Job, candidate: Candidate, x: Array) -> Array:
+def _least_squares(job: Job, candidate: Candidate, clock: Clock, x: Array) -> Array:
     function = FitFunction(job.structure.built(_squares), job.values)
-    progress = Progress(job, function, job.shared(job_bounds), candidate.iterations + 5 * MOST_STEPS)
-    progress.iterations, progress.history = candidate.iterations, candidate.history
+    progress = Progress(job, function, job.shared(job_bounds), clock.iterations + 5 * MOST_STEPS)
+    progress.iterations, progress.history = clock.iterations, clock.history
     try:
         candidate.x = levenberg_marquardt(function, x, progress).x
     except Stop as stop:
@@ -96,7 +97,7 @@ def _least_squares(job: Job, candidate: Candidate, x: Array) -> Array:
         candidate.x = progress.best.x if progress.best else candidate.x
         raise
     finally:
-        candidate.iterations = progress.iterations
+        clock.iterations = progress.iterations
     return candidate.x
 
 
@@ -109,6 +110,7 @@ class _Steps:
         self.jacobians = Jacobians(self.layout, job.values)
         self.free = np.flatnonzero(self.bounds.lower < self.bounds.upper)
         self.weights: Array | float = 1.0
+        self.clock = Clock(job)
 
     def reach_a_root(self, x: Array) -> bool:
         if self.system.rows.size != len(self.free):
@@ -120,7 +122,8 @@ class _Steps:
         for _ in range(MOST_STEPS + 2 * len(x) * whole):
             if self._is_within(here, ROUNDING):
                 return self._finish(here)
-            self._count(here)
+            self._record(here)
+            self.clock.count()
             (jacobian,) = self.jacobians([self.system.rows], here.at)
             if (solution := _solved(jacobian, self.free, -here.residual)) is None:
                 return self._is_within(here, NOISE) and self._finish(here)
@@ -190,13 +193,7 @@ class _Steps:
 
     def _record(self, guess: Guess) -> None:
         cost = float(guess.residual @ guess.residual)
-        record(self.job, self.candidate, Iterate(guess.x, cost, math.sqrt(guess.cost), None))
-
-    def _count(self, guess: Guess) -> None:
-        self._record(guess)
-        if is_spent(self.job, self.candidate):
-            raise OutOfTime
-        self.candidate.iterations += 1
+        self.clock.record(cost, lambda: Iterate(guess.x, cost, math.sqrt(guess.cost), None))
 
 
 def _way(move: Array) -> int:

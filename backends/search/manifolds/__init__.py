@@ -11,13 +11,14 @@ import numpy as np
 from plainopt.backends.numerics.certificate import share_above_zero
 from plainopt.backends.numerics.functions import SmoothFunction
 from plainopt.backends.numerics.job import Candidate, Job, Start, Status
-from plainopt.backends.proximal.clock import OutOfTime
+from plainopt.backends.search.clock import STOPS, Clock
 from plainopt.backends.search.manifolds.eigen import leading
 from plainopt.backends.search.manifolds.forms import Forms, Polynomial, Trace
 from plainopt.backends.search.manifolds.geometry import Manifold, manifold_of, polar
 from plainopt.backends.search.manifolds.region import Region
 from plainopt.backends.search.manifolds.starts import spectral_starts
 from plainopt.backends.search.method import Method
+from plainopt.backends.search.rays import unless_endless
 from plainopt.dsl.calculus.derivatives import gradient
 from plainopt.dsl.calculus.smooth import Smooth
 from plainopt.dsl.core.matrix import Array
@@ -87,19 +88,19 @@ class TrustRegion:
                 region.y = min(starts, key=lambda y: function.cost(y * manifold.unit))
             status = Status.LOCALLY_OPTIMAL if region.run(start.random()) else Status.FEASIBLE
             gap = region.gap() if status is Status.LOCALLY_OPTIMAL else gap
-        except (OutOfTime, KeyboardInterrupt):
+        except STOPS:
             status, stopped = Status.LIMIT, True
             function.forget()
         x, form = region.y * region.unit, job.structure.form
         found = self._candidate(status, x)
-        found.stopped, found.iterations, found.history = stopped, region.iterations, region.history
+        found.stopped, found.iterations, found.history = stopped, region.clock.iterations, region.clock.history
         if job.structure.bounded_below and not stopped and not gap <= job.options.tolerance:
             # Only a cost that is all rounding is at its bound: one that is merely small may be a local minimum.
             above = share_above_zero(form, form.layout.at(job.values, x), x)
             gap = above if above <= 1e-6 else gap
         if gap <= job.options.tolerance:
             found.status, found.proven, found.gap = Status.OPTIMAL, True, gap
-        return found
+        return unless_endless(job, found, manifold.free)
 
     def _candidate(self, status: Status, x: Array, pressures: list[Array] | None = None) -> Candidate:
         job, manifold = self.job, self.manifold
@@ -130,26 +131,25 @@ class Eigenvectors(TrustRegion):
 
     def __init__(self, job: Job, manifold: Manifold, trace: Trace) -> None:
         super().__init__(job, manifold)
-        self.trace, self.products = trace, 0
-
-    def _tick(self) -> None:
-        if self.job.watch:
-            self.job.watch(self.products, math.nan, None)
-        if not self.job.seconds_left or self.products == self.job.options.max_iterations:
-            raise OutOfTime
-        self.products += 1
+        self.trace = trace
 
     def solve(self, start: Start) -> Iterator[Candidate]:
         (matrix, fit, factor, everywhere), manifold = self.trace, self.manifold
         index, tolerance, sign = manifold.frames[0].places, self.job.options.tolerance, -math.copysign(1, fit.weight)
-        first, self.products = start.random().standard_normal(matrix.shape[0]), 0
+        first, clock = start.random().standard_normal(matrix.shape[0]), Clock(self.job)
         try:
             values, vectors, gap = leading(
-                matrix, sign, index.shape[2], -fit.constant / abs(fit.weight), tolerance, self._tick, first
+                matrix,
+                sign,
+                index.shape[2],
+                -fit.constant / abs(fit.weight),
+                tolerance,
+                lambda: clock.tick(math.nan),
+                first,
             )
-        except (OutOfTime, KeyboardInterrupt):
+        except STOPS:
             x = self._first(start) * manifold.unit
-            yield Candidate(Status.LIMIT, self.name, x, stopped=True, iterations=self.products)
+            yield Candidate(Status.LIMIT, self.name, x, stopped=True, iterations=clock.iterations)
             return
         y = np.empty(index.size)
         y[index] = vectors if factor is None else polar((factor @ vectors / np.sqrt(np.abs(values) + 1e-300))[None])
@@ -160,5 +160,5 @@ class Eigenvectors(TrustRegion):
             return
         pressures = [np.diag(2 * fit.weight * sign * values)[None]] if everywhere else None
         found = self._candidate(Status.OPTIMAL, y * manifold.unit, pressures)
-        found.proven, found.gap, found.iterations = True, gap, self.products
+        found.proven, found.gap, found.iterations = True, gap, clock.iterations
         yield found

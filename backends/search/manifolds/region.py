@@ -11,6 +11,7 @@ from plainopt.backends.numerics.job import Iterate, Job
 from plainopt.backends.numerics.optimality import ROUNDING
 from plainopt.backends.numerics.quadratics import lanczos
 from plainopt.backends.proximal.clock import OutOfTime
+from plainopt.backends.search.clock import Clock
 from plainopt.backends.search.manifolds.geometry import Manifold
 from plainopt.dsl.core.matrix import Array
 
@@ -24,8 +25,7 @@ class Region:
 
     def __init__(self, job: Job, manifold: Manifold, function: SmoothFunction, y: Array) -> None:
         self.job, self.manifold, self.function, self.y = job, manifold, function, y
-        self.unit, self.iterations = manifold.unit.copy(), 0
-        self.history: list[Iterate] = []
+        self.unit, self.clock = manifold.unit.copy(), Clock(job)
 
     def _move(self, y: Array) -> None:
         point = self.function.at(y * self.unit)
@@ -85,7 +85,7 @@ class Region:
                 self._move(lower)
                 radius, stalled = 1.0, False
                 continue
-            if self.iterations >= MOST_STEPS and self.job.options.max_iterations is None:
+            if self.clock.iterations >= MOST_STEPS and self.job.options.max_iterations is None:
                 break
             self._tick()
             steepest, before = max(steepest, self.length), self.length
@@ -101,15 +101,8 @@ class Region:
         return False
 
     def _tick(self) -> None:
-        job, iterate = self.job, None
-        if job.options.history or job.options.verbose:
-            figure = self.length / (self.force or 1)
-            self.history.append(iterate := Iterate(self.point.x, self.point.cost, figure, None))
-        if job.watch:
-            job.watch(self.iterations, self.point.cost, iterate)
-        if not job.seconds_left or self.iterations == job.options.max_iterations:
-            raise OutOfTime
-        self.iterations += 1
+        point = self.point
+        self.clock.tick(point.cost, lambda: Iterate(point.x, point.cost, self.length / (self.force or 1), None))
 
     def _step(self, radius: float, accuracy: float) -> tuple[Array, float]:
         """Steihaug's step, and what the model gains by it."""

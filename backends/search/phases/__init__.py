@@ -13,6 +13,7 @@ from plainopt.backends.newton import Newton
 from plainopt.backends.numerics.certificate import share_above_zero
 from plainopt.backends.numerics.functions import Point, SmoothFunction
 from plainopt.backends.numerics.job import Candidate, Iterate, Job, Start, Status
+from plainopt.backends.search.clock import STOPS, Clock
 from plainopt.backends.search.method import Method
 from plainopt.backends.search.phases.magnitudes import Measurements, Pattern, measurements, pattern
 from plainopt.backends.search.phases.retrieval import Frame, Misfit, Rounded, descended, reflected, spectral
@@ -25,10 +26,6 @@ ROUGH, FINE = 1e-2, 1e-12  # The gains at which descent has stalled, in the sear
 MATCHED = 1e-12  # With this share of the energy left over, no other basin can be better by much.
 SAME = 1e-5  # Misfits as near as this belong to one minimum.
 FEW_REFLECTIONS, MANY_REFLECTIONS = 200, 3000
-
-
-class _Limit(Exception):
-    """Of time or iterations."""
 
 
 def recognised(job: Job) -> Method | None:
@@ -65,7 +62,7 @@ class PhaseRetrieval:
         run = _Run(self, start)
         try:
             point = run.finished()
-        except (_Limit, KeyboardInterrupt):
+        except STOPS:
             yield run.candidate(Status.LIMIT, run.best, stopped=True)
             return
         candidate = run.candidate(Status.LOCALLY_OPTIMAL, point.x)
@@ -83,7 +80,7 @@ class PhaseRetrieval:
             multipliers = job.box.multipliers(x, point.gradient / run.frame.root) if self.seen.bounds.any else {}
             yield replace(candidate, x=self._first_at(point.cost, x), multipliers=multipliers)
         for polished in Newton().solve(job, start._replace(point=lambda: x)):
-            iterations, history = run.iterations + polished.iterations, run.history + polished.history
+            iterations, history = run.clock.iterations + polished.iterations, run.clock.history + polished.history
             yield replace(polished, method=NAME, iterations=iterations, history=history)
 
     def _first_at(self, cost: float, x: Array) -> Array:
@@ -101,42 +98,38 @@ class _Run:
         self.is_given, self.floors = bool(start.given()), method.floors
         self.frame = Frame(self.seen, by_matrix=False) if self.is_given else method.white
         self.best, self.least = self.frame.bounds.clip(np.zeros(self.seen.map.width)), math.inf
-        self.iterations, self.is_recording = 0, False
-        self.history: list[Iterate] = []
+        self.clock, self.is_final = Clock(self.job), False
 
     def tick(self, y: Array, cost: float) -> None:
-        job, iterate = self.job, None
-        if self.is_recording:
-            iterate = Iterate(self.frame.outer(y), cost, min(abs(self.least - cost) / cost, 1), None)
-            self.history.append(iterate)
-        if cost <= self.least:
+        """Only the last descent, of the model's own objective, has a history."""
+        before = self.least
+        if cost <= before:
             self.best, self.least = y, cost
-        if job.watch and cost < math.inf:
-            job.watch(self.iterations, cost, iterate)
-        most = job.options.max_iterations
-        if not job.seconds_left or (most is not None and self.iterations >= most):
-            raise _Limit
-        self.iterations += 1
+
+        def iterate() -> Iterate:
+            return Iterate(self.frame.outer(y), cost, min(abs(before - cost) / cost, 1), None)
+
+        self.clock.tick(cost if cost < math.inf else None, iterate if self.is_final else None)
 
     def candidate(self, status: Status, y: Array, *, stopped: bool = False) -> Candidate:
         frame, bounds = self.frame, self.seen.bounds
         x = np.where(y <= frame.bounds.lower, bounds.lower, bounds.clip(frame.outer(y)))
         x = np.where(y >= frame.bounds.upper, bounds.upper, x)
-        return Candidate(status, NAME, x, stopped=stopped, iterations=self.iterations, history=self.history)
+        return Candidate(status, NAME, x, stopped=stopped, iterations=self.clock.iterations, history=self.clock.history)
 
     def is_matched(self, point: Point) -> bool:
         assert isinstance(point.function, Misfit)
         return point.cost <= MATCHED * point.function.energy
 
     def finished(self) -> Point:
-        job, seen, frame, options = self.job, self.seen, self.frame, self.job.options
+        job, seen, frame = self.job, self.seen, self.frame
         y = frame.inner(seen.bounds.clip(self.start())) if self.is_given else None
         if y is None or not (job.structure.terms and y.any()):
             point = self.searched(y if y is not None and y.any() else None)
             if not job.structure.terms:
                 return point
             y = point.x
-        self.best, self.least, self.is_recording = y, math.inf, options.history or options.verbose
+        self.best, self.least, self.is_final = y, math.inf, True
         penalty = SmoothFunction(self.found.penalty, job.values) if self.found.penalty else None
         if seen.power == 1 and seen.targets.min() < 0:
             return Rounded(seen, frame, penalty).settled(y, FINE, self.tick)
