@@ -1,4 +1,4 @@
-"""Takes what cancels out of the model's affine parts: a time stamp's 1.7e9 goes into the intercept, once and exactly.
+"""Takes what cancels out of the model's affine parts, once: a time stamp's 1.7e9 goes into an intercept or a centre.
 
 Neither a solver's tolerance nor the check's can see a spread of 70 beside terms of that size.
 """
@@ -9,85 +9,117 @@ import numpy as np
 
 from plainopt.backends.driver.changes import Change, changed, leaves_of, roots_of, twins
 from plainopt.backends.numerics.job import Job
+from plainopt.backends.proximal.affine import linear_part, map_of
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.core.arithmetic import add
 from plainopt.dsl.core.linear import flatten, reshape
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.products import matmul
-from plainopt.dsl.core.tree import constant, varies, walk
+from plainopt.dsl.core.tree import Node, Rewriter, constant, varies, walk
 from plainopt.dsl.model.problem import Problem
+from plainopt.dsl.structure.form import terms_of
 from plainopt.dsl.structure.normalise import is_simple
 from plainopt.dsl.structure.quadratics import unknowns_in
 
 CANCELS = 100.0  # A column is changed if it becomes shorter by this factor.
 DEPENDENT = 1e-14  # And if by this one, it was no more than rounding.
-MOST_ENTRIES, MOST_ABSORBING = 3e7, 500
+MOST_ENTRIES, MOST_COLUMNS = 3e7, 300
 
 
-def centred(job: Job) -> tuple[Change, Problem] | None:
+def _leaves(job: Job) -> list[Node]:
+    """None unless all is real, and the unknowns are the variables themselves."""
+    roots = roots_of(job.structure.problem)
+    plain = all(c.node is c.variable.node for c in job.structure.form.coordinates)
+    if not plain or any(node.complex for node in walk(roots, enter=varies) if node.degree):
+        return []
+    return [leaf for leaf in leaves_of(roots) if leaf.size]
+
+
+def _costs(job: Job) -> set[Node]:
+    """The affine parts that are only added to the objective, so that nothing wants them near 0."""
+    problem = job.structure.problem
+    terms = [node for _, node in terms_of(problem.objective)]
+    others = [*(node for node in terms if node.degree > 1), *roots_of(problem)[1:]]
+    return set(leaves_of(terms)) - set(leaves_of(others))
+
+
+def sheared(job: Job) -> tuple[Change, Problem] | None:
     """An unknown can absorb others if it is continuous and free, and stands nowhere by itself, as a penalty's does."""
-    problem, form, layout = job.structure.problem, job.structure.form, job.structure.form.layout
-    roots = roots_of(problem)
-    if any(c.node is not c.variable.node for c in form.coordinates) or any(
-        node.complex or node.op.opaque for node in walk(roots, enter=varies) if node.degree
-    ):
+    costs, form, layout, leaves = _costs(job), job.structure.form, job.structure.form.layout, _leaves(job)
+    free = ~form.integers() & np.isinf(job.box.lower) & np.isinf(job.box.upper)
+    if not free.any() or any(node.op.opaque for node in walk(leaves, enter=varies) if node.degree):
         return None
-    leaves = [leaf for leaf in leaves_of(roots) if leaf.size]
     wide = [leaf for leaf in leaves if not is_simple(leaf) or any(v.size < leaf.size for v in unknowns_in(leaf))]
     if not wide or sum(leaf.size for leaf in wide) * layout.size > MOST_ENTRIES:
         return None
     maps = dict(zip(leaves, Jacobians(layout, job.values).affine(leaves)))
-    movable = ~form.integers()
-    for leaf in set(leaves) - set(wide) - set(roots):
-        movable[np.concatenate([part.columns for part in maps[leaf][0].all_entries()])] = False
-    free = movable & np.isinf(job.box.lower) & np.isinf(job.box.upper)
-    blocks = {leaf: np.c_[maps[leaf][0].dense(), maps[leaf][1]] for leaf in wide}
-    fitted = [_levelled(block, movable) for leaf, block in blocks.items() if leaf is not problem.objective]
-    if not (fitted := [block for block in fitted if len(block)]) or np.count_nonzero(movable) > MOST_ABSORBING:
+    for leaf in set(leaves) - set(wide) - costs:
+        free[np.concatenate([part.columns for part in maps[leaf][0].all_entries()])] = False
+    blocks = {leaf: maps[leaf][0].dense() for leaf in wide}
+    fitted = [_levelled(block, block[:, free]) for leaf, block in blocks.items() if leaf not in costs]
+    if not 0 < np.count_nonzero(free) <= MOST_COLUMNS or not sum(map(len, fitted)):
         return None
-    change = _found(np.vstack(fitted), free, movable)
-    if not (change.shear.any() or change.centre.any()):
+    absorbing, shear = _shear(np.vstack(fitted), free)
+    if not shear.any():
         return None
     new, replaced = twins(job), {}
-    touched = np.r_[change.absorbing, np.flatnonzero(change.centre)]
-    for leaf in leaves:
-        offset = maps[leaf][1]
-        if leaf in blocks and blocks[leaf][:, touched].any():
-            dense = blocks[leaf][:, :-1]
-            dense, offset = dense + dense[:, change.absorbing] @ change.shear, offset + dense @ change.centre
-            parts = [(dense[:, layout.stretch(node)], twin) for node, twin in new.items()]
+    for leaf, block in blocks.items():
+        if block[:, absorbing].any():
+            block = block + block[:, absorbing] @ shear
+            parts = [(block[:, layout.stretch(node)], twin) for node, twin in new.items()]
             terms = [matmul(constant(np.ascontiguousarray(part)), flatten(twin)) for part, twin in parts if part.any()]
-            replaced[leaf] = reshape(add([*terms, constant(offset)]), leaf.shape)
+            replaced[leaf] = reshape(add([*terms, constant(maps[leaf][1])]), leaf.shape)
+    change = Change(np.ones(layout.size), np.zeros(layout.size), absorbing, shear)
     return change, changed(job, change, new, replaced)
 
 
-def _levelled(block: Array, movable: Array) -> Array:
-    """So that a constraint's own factor gives it no more say."""
-    block = block[np.isfinite(block).all(axis=1)]
-    sizes = np.abs(block[:, :-1][:, movable])
-    return block / np.exp(np.log(sizes[sizes > 0]).mean()) if sizes.any() else block[:0]
-
-
-def _found(stacked: Array, free: Array, movable: Array) -> Change:
-    matrix, offset, n = stacked[:, :-1].copy(), stacked[:, -1], len(free)
+def _shear(matrix: Array, free: Array) -> tuple[Array, Array]:
     lengths = np.linalg.norm(matrix, axis=0)
     absorbing = np.flatnonzero(free & (lengths > 0))
     absorbing = absorbing[np.argsort(lengths[absorbing], kind="stable")][: len(matrix) - 1]
     diagonal = np.abs(np.diagonal(np.linalg.qr(matrix[:, absorbing], "r")))
     absorbing = absorbing[CANCELS * diagonal > lengths[absorbing]]  # The others are themselves to be absorbed.
-    shear = np.zeros((len(absorbing), n))
-    if len(absorbing):
-        shear, left = _regressed(matrix[:, absorbing], matrix)
-        sizes = np.linalg.norm(left, axis=0)
-        shear *= (CANCELS * sizes < lengths) & (sizes > DEPENDENT * lengths) & ~np.isin(np.arange(n), absorbing)
-        matrix += matrix[:, absorbing] @ shear
-    shifting = np.flatnonzero(movable & (lengths > 0) & ~shear.any(axis=0))
-    centre = np.zeros(n)
-    if len(matrix) > len(shifting) > 0:
-        shift, left = _regressed(matrix[:, shifting], offset[:, None])
-        far = np.abs(shift[:, 0]) * lengths[shifting] > CANCELS * np.linalg.norm(left)
-        centre[shifting] = shift[:, 0] * far * (np.linalg.norm(left) > DEPENDENT * np.linalg.norm(offset))
-    return Change(np.ones(n), centre, absorbing, shear)
+    shear, left = _regressed(matrix[:, absorbing], matrix)
+    sizes = np.linalg.norm(left, axis=0)
+    worthwhile = (CANCELS * sizes < lengths) & (sizes > DEPENDENT * lengths)
+    return absorbing, shear * (worthwhile & ~np.isin(np.arange(len(free)), absorbing))
+
+
+def centred(job: Job) -> tuple[Change, Problem] | None:
+    """On the point that brings all the affine parts nearest to 0. In a large model each variable moves as one."""
+    form, layout, leaves = job.structure.form, job.structure.form.layout, _leaves(job)
+    owner, costs = np.arange(layout.size), _costs(job)
+    if layout.size > MOST_COLUMNS:
+        owner = np.repeat(np.arange(len(layout.variables)), [node.size for node in layout.variables])
+    maps = [map_of(leaf, layout, job.values) for leaf in leaves if leaf not in costs]
+    count = int(owner.max(initial=-1)) + 1
+    if not leaves or count > MOST_COLUMNS or sum(own.height for own in maps) * count > MOST_ENTRIES:
+        return None
+    ways = (owner == np.arange(count)[:, None]) * 1.0
+    blocks = [np.array([*(own.times(way).copy() for way in ways), own(0 * ways[0])]).T for own in maps]
+    nearest = np.clip(0, job.box.lower, job.box.upper)
+    blocks.append(np.c_[ways.T, -nearest][nearest != 0])
+    stacked = np.vstack([_levelled(block, block[:, :-1]) for block in blocks])
+    lengths = np.linalg.norm(stacked[:, :-1], axis=0)
+    if not (used := lengths > 0).any():
+        return None
+    shift, left = _regressed(stacked[:, :-1][:, used], stacked[:, -1:])
+    centre, spread = np.zeros(count), np.linalg.norm(left)
+    far = (np.abs(shift[:, 0]) * lengths[used] > CANCELS * spread) & (np.abs(shift[:, 0]) > CANCELS)
+    centre[used] = shift[:, 0] * far
+    if not (centre := np.where(form.integers(), np.rint(centre[owner]), centre[owner])).any():
+        return None
+    new, at = twins(job), layout.at(job.values, centre)
+    renamed = Rewriter(replace=new)
+    replaced = {leaf: renamed(linear_part(leaf)) + constant(at(leaf)) for leaf in leaves}
+    change = Change(np.ones(layout.size), centre)
+    return change, changed(job, change, new, replaced)
+
+
+def _levelled(block: Array, coefficients: Array) -> Array:
+    """Its finite rows, over the typical coefficient, so that a constraint's own factor gives it no more say."""
+    sizes = np.abs(coefficients[coefficients != 0])
+    return block[np.isfinite(block).all(axis=1)] / np.exp(np.log(sizes).mean()) if len(sizes) else block[:0]
 
 
 def _regressed(columns: Array, targets: Array) -> tuple[Array, Array]:

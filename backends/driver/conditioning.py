@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from plainopt.backends import driver
-from plainopt.backends.driver.centring import centred
+from plainopt.backends.driver.centring import centred, sheared
 from plainopt.backends.driver.changes import Change, roots_of
 from plainopt.backends.driver.starts import BadStart
 from plainopt.backends.driver.units import scaled
@@ -32,6 +33,7 @@ def _data(structure: Structure) -> list[tuple[Node, bool]]:
     """Those that meet the variables, and whether as a factor."""
     nodes = walk(roots_of(structure.problem), enter=varies)
     pairs = [(child, isinstance(n.op, Bilinear)) for n in nodes if n.degree for child in n.children if not child.degree]
+    pairs += [(side, False) for v in structure.problem.variables for side in (v.lower, v.upper) if side]
     return list(dict.fromkeys(pairs)) if len(nodes) <= MOST_NODES else []
 
 
@@ -44,22 +46,35 @@ def steps_for(job: Job, backend: str) -> list[Step]:
     named = backend == "newton" and (options.method is not None or options.step is not None)
     if backend == "search" or named or (is_free and (is_linear_fit or (structure.nonconvex and has_starts))):
         return []
-    is_far = is_extreme = False
+    is_far = is_tilted = is_extreme = False
     for node, is_factor in structure.built(_data):
-        if not node.size:
-            continue
-        value = job.values.stored(node)
-        rows = value.data[:, None] if is_sparse(value) else value.reshape(len(value) if value.shape else 1, -1)
-        rows = rows.T if len(rows) == 1 else rows
-        sizes = np.abs(rows[:: max(len(rows) // GLANCE, 1)])
-        most = sizes.max(axis=0, initial=0)
-        is_far |= bool((most > FAR * (spread := most - sizes.min(axis=0, initial=np.inf)))[spread > 0].any())
-        is_extreme |= bool((((most > EXTREME) & (most < np.inf)) | ((most < 1 / EXTREME) & (most > 0))).any())
-        if is_factor and node.size <= FEW and not is_sparse(value):  # Each entry may be the unit of an unknown.
-            is_extreme |= bool((np.abs(np.log(np.abs(value[value != 0]))) > 1.5 * np.log(EXTREME)).any())
-        is_far |= len(rows) == 1 and bool(EXTREME**2 < most[0] < np.inf)
-    steps: list[Step] = [centred] * is_far
-    return steps + [scaled] * ((is_extreme or is_far) and backend != "highs" and not (is_free and has_starts))
+        far, extreme = _glance(job.values.stored(node), is_factor=is_factor) if node.size else (False, False)
+        is_far, is_tilted, is_extreme = (
+            is_far or far,
+            is_tilted or (far and is_factor and node.size > 1),
+            is_extreme or extreme,
+        )
+    if backend == "highs":
+        return [sheared] * is_tilted
+    return (
+        [sheared] * is_tilted
+        + [centred] * is_far
+        + [scaled] * ((is_extreme or is_far) and not (is_free and has_starts))
+    )
+
+
+def _glance(value: Any, *, is_factor: bool) -> tuple[bool, bool]:
+    """Whether some column of the data lies far from 0 for its spread, and whether one has an extreme size."""
+    rows = value.data[:, None] if is_sparse(value) else value.reshape(len(value) if value.shape else 1, -1)
+    rows = rows.T if len(rows) == 1 else rows
+    sizes = np.abs(rows[:: max(len(rows) // GLANCE, 1)])
+    most = sizes.max(axis=0, initial=0)
+    spread, large = most - sizes.min(axis=0, initial=np.inf), (most > EXTREME) & (most < np.inf)
+    is_far = ((most > FAR * spread) & ((spread > 0) | (large & (not is_factor)))).any()
+    is_extreme = large.any() or ((most < 1 / EXTREME) & (most > 0)).any()
+    if is_factor and rows.size <= FEW and not is_extreme:  # Each entry may be the unit of an unknown.
+        is_extreme = (np.abs(np.log(np.abs(rows[rows != 0]))) > 1.5 * np.log(EXTREME)).any()
+    return bool(is_far), bool(is_extreme)
 
 
 def solve(job: Job, choice: driver.Choice) -> driver.Outcome:
@@ -98,6 +113,8 @@ def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome
         verdict = verdict._replace(x=x, variables=form.variables(x, job.values), gradient=gradient)
     candidate = replace(candidate, x=verdict.x, basis=None, history=list(map(back, candidate.history)))
     outcome = outcome._replace(candidate=candidate, verdict=verdict)
-    if steps[0] is scaled and not driver.is_final(outcome):  # The units were a guess.
+    # The units were a guess. The model's own may serve, unless a variable's entries differ too much for the check.
+    even = all(len(np.unique(change.units[rows])) <= 1 for rows in map(form.layout.stretch, form.layout.variables))
+    if steps[0] is scaled and even and not driver.is_final(outcome):
         return min(outcome, driver.solve(job, choice), key=partial(driver.rank, job))
     return outcome

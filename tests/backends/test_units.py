@@ -9,7 +9,7 @@ import plainopt as po
 
 # The unknowns are x[3] and y. O multiplies the objective, and P and Q the two sides of a constraint each.
 MODELS = {
-    "lp": "maximize O * (4x[0] + 4.5x[1] + 2x[2] - y); s.t. x >= 0; Q * y >= Q; P * (M @ x - y) <= P * [10, 12]",
+    "lp": "maximize O * (4x[0] + 4.5x[1] + 2x[2] - 30y); s.t. x >= 0; Q * y >= Q; P * (M @ x - y) <= P * [10, 12]",
     "lad": "minimize O * norm1(A @ x + y - b); s.t. P * sum(x) <= P * 1",
     "least squares": "minimize O * sum_squares(A @ x + y - b)",
     "bounded squares": "minimize O * sum_squares(A @ x + y - b); s.t. P * x >= P * 0.1; Q * y <= Q * 0.5",
@@ -96,6 +96,10 @@ SHIFTED = {
     "svm": "var a, k; minimize sum(max(1 - s * (a + k * t), 0)) + k^2",
     "peak": "var a start 1; var m start t[8]; var k start 10; minimize sum_squares(a * exp(-((t - m) / k)^2) - bump)",
     "bare peak": "var a, m, k >= 0; minimize sum_squares(a * exp(-((t - m) / k)^2) - bump); option starts = 5",
+    "groups": "var a[2], k; minimize norm1((a[range(20) % 2] + k * t - y) / (2 + s))",
+    "schedule": "var u[5] >= t[0]; let k = u[4] - t[0]; minimize sum_squares(diff(u) - 3) + u[4] - t[0]; diff(u) >= 7",
+    "isotonic": "var u[20]; let k = u[9] - t[0]; minimize sum_squares(u - (y + t[0])); s.t. diff(u) >= 0",
+    "steps": "var u[20]; let k = u[9] - t[0]; minimize sum_squares(u - (y + t[0])) + norm1(diff(u))",
     "median": "var m; let k = m - t[0]; minimize norm1(t[1:] - m)",
     "centre": "var m, z; let k = m - t[0]; minimize sum(sqrt((t - m)^2 + (y - z)^2)); s.t. m <= t[7]",
 }
