@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cvxpy as cp
+import numpy as np
 
-from plainopt.dsl.atoms import elementwise, losses, matrices, piecewise, reductions
+from plainopt.dsl.atoms import cones, elementwise, losses, matrices, piecewise, reductions
 from plainopt.dsl.core.arithmetic import Power, Square
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Atom
@@ -27,6 +28,7 @@ class Argument(NamedTuple):
     negative: bool  # Whether z is known to be at most 0.
     parameters: list[Array]
     copies: int
+    constraints: list[Any]  # For a spelling to add to.
 
 
 class Spelling(NamedTuple):
@@ -57,6 +59,22 @@ def _huber(a: Argument) -> Any:
     return cp.huber(a.z, d[0]) / 2 if (d == d[0]).all() else cp.multiply(d**2 / 2, cp.huber(cp.multiply(1 / d, a.z), 1))
 
 
+def _squares_over(a: Argument) -> Any:
+    """CVXPY's own takes one row only, as does its p-norm."""
+    bound, below = cp.Variable(a.z.shape[0]), a.z[:, -1]
+    gap = cp.reshape(bound - below, (bound.size, 1), order="C")
+    a.constraints.append(cp.SOC(bound + below, cp.hstack([2 * a.z[:, :-1], gap]), axis=1))
+    return bound
+
+
+def _p_norm(a: Argument) -> Any:
+    bound, shares = cp.Variable(a.z.shape[0]), cp.Variable(a.z.shape)
+    spread = bound[np.repeat(np.arange(bound.size), a.z.shape[1])]
+    a.constraints.append(cp.PowCone3D(cp.vec(shares, order="C"), spread, cp.vec(a.z, order="C"), 1 / a.atom.p))
+    a.constraints.append(cp.sum(shares, axis=1) == bound)
+    return bound
+
+
 SPELLINGS: dict[type[Atom], Spelling] = {
     Square: Spelling(lambda a: cp.square(a.z), 2),
     Power: Spelling(_power),  # Its degree is its exponent.
@@ -72,6 +90,8 @@ SPELLINGS: dict[type[Atom], Spelling] = {
     piecewise.Largest: Spelling(lambda a: cp.max(a.z, axis=1), 1),
     reductions.Norm2: Spelling(lambda a: cp.norm(a.z, 2, axis=1), 1),
     reductions.LogSumExp: Spelling(lambda a: cp.log_sum_exp(a.z, axis=1)),
+    cones.SquaresOver: Spelling(_squares_over, 1),
+    cones.PNorm: Spelling(_p_norm, 1),
     matrices.NuclearNorm: Spelling(lambda a: cp.normNuc(a.z) / a.copies, 1),
     matrices.SpectralNorm: Spelling(lambda a: cp.sigma_max(a.z), 1),
     matrices.LargestEigenvalue: Spelling(lambda a: cp.lambda_max((a.z + a.z.T) / 2), 1),

@@ -78,7 +78,9 @@ class Translation:
             z = z[np.broadcast_to(positions(argument.shape), node.shape).ravel()]
         parameters = [np.broadcast_to(self.job.values(parameter), node.shape).ravel() / size for parameter in rest]
         negative = node in self.job.structure.negative
-        value = SPELLINGS[type(node.op)].write(Argument(z, size, node.op, negative, parameters, len(parts)))
+        value = SPELLINGS[type(node.op)].write(
+            Argument(z, size, node.op, negative, parameters, len(parts), self.constraints)
+        )
         return value if value.ndim == 1 else cp.reshape(value, (node.size,), order="C")
 
     def _quadratic(self, node: Node, needed: bool) -> Any:

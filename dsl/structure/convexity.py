@@ -5,22 +5,27 @@ These spellings would only slow the derivatives of a model that stays nonconvex,
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from plainopt.dsl.atoms.cones import PNorm, SquaresOver
 from plainopt.dsl.atoms.elementwise import Exp, GeneralPower, Log
+from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.atoms.reductions import LogSumExp, Norm2
-from plainopt.dsl.core.arithmetic import DIVIDE, NOTHING, ONE, SQUARE, Add, Power, Square, add, summands
+from plainopt.dsl.core.arithmetic import DIVIDE, MULTIPLY, ONE, SQUARE, Add, Power, add, summands
 from plainopt.dsl.core.linear import Sum, broadcast, concatenate, flatten, gather, reshape
-from plainopt.dsl.core.tree import AFFINE, CONVEX, NONNEGATIVE, Atom, Node, Rewriter, walk
+from plainopt.dsl.core.tree import AFFINE, CONVEX, NONNEGATIVE, Node, Rewriter, walk
 from plainopt.dsl.core.values import Facts
 from plainopt.dsl.structure.curvature import Analysis
-from plainopt.dsl.structure.form import Cone, Form, sum_of, terms_of
+from plainopt.dsl.structure.form import Cone, Form, constant_of, sum_of, terms_of
 from plainopt.dsl.structure.quadratics import Proven, curvature_of
 from plainopt.dsl.structure.spellings import as_rows, scaled
+from plainopt.dsl.structure.squares import as_squares
 
-MOST_QUADRATICS = 200  # The entries of a larger array are not tested one by one.
+MOST_QUADRATICS = 200  # The entries of a larger array are not tested one by one, but all at once.
 MOST_EXPONENTS = 200
 
 
@@ -28,7 +33,7 @@ def respelt(form: Form, analysis: Analysis) -> Form | None:
     """The same form, with an objective and conditions that the rules accept, if there is such a spelling."""
     if any(c.cone is not Cone.NONPOSITIVE and c.argument.degree > 1 for c in form.conditions):
         return None
-    rewrite = Rewriter(lambda node: _convex_spelling(node, analysis.facts))
+    rewrite = Rewriter(lambda node: _convex_spelling(node, analysis))
     roots = []
     for root in [*(condition.argument for condition in form.conditions), form.objective]:
         if not analysis.curvature(root) & CONVEX:
@@ -45,16 +50,15 @@ def _multiplied_out(root: Node) -> Node:
     if root.shape:
         return root
     terms = terms_of(root)
-    constant = Rewriter(replace={node: broadcast(NOTHING, node.shape) for _, node in terms})(root)
-    return sum_of(terms) + constant
+    return sum_of(terms) + constant_of(root, terms)
 
 
 def _is_power(node: Node, exponent: float) -> bool:
     return isinstance(node.op, Power) and node.op.exponent == exponent
 
 
-def _convex_spelling(node: Node, facts: Facts) -> Node:
-    op = node.op
+def _convex_spelling(node: Node, analysis: Analysis) -> Node:
+    op, facts = node.op, analysis.facts
     if not node.degree or not node.children or node.complex:
         return node
     x = node.children[0]
@@ -66,14 +70,59 @@ def _convex_spelling(node: Node, facts: Facts) -> Node:
         return _by_exponent(node, facts)
     if (op is SQUARE and _is_power(x, -1)) or (_is_power(node, -1) and x.op is SQUARE):
         return x.children[0] ** -2
-    if _is_power(node, 0.5) and (parts := _gathered(x, Square, facts)):
-        rows = [weight**0.5 if inner is None else weight**0.5 * inner for weight, inner in parts]
+    if op is DIVIDE or op is MULTIPLY:
+        return _squares_over(node, analysis) or node
+    if _is_power(node, 0.5) and (parts := _gathered(x, _is_square, facts)):
         rounded = any(inner is None and _positive(weight, facts) for weight, inner in parts)
-        return Norm2(kink=not rounded)(_joined(rows, node))
-    if type(op) is Log and (parts := _gathered(x, Exp, facts)) and all(_positive(part.weight, facts) for part in parts):
+        return Norm2(kink=not rounded)(_joined(_roots(parts, 2), node))
+    if isinstance(op, Power) and 0 < op.exponent < 1:
+        return _p_norm(node, 1 / op.exponent, analysis) or node
+    parts = _gathered(x, lambda term: type(term.op) is Exp, facts) if type(op) is Log else []
+    if parts and all(_positive(part.weight, facts) for part in parts):
         rows = [op(weight) if inner is None else op(weight) + inner for weight, inner in parts]
         return LogSumExp()(_joined(rows, node))
     return node
+
+
+def _is_square(node: Node) -> bool:
+    return node.op is SQUARE
+
+
+def _roots(parts: list[_Part], p: float) -> list[Node]:
+    """The rows whose p-th powers the parts are."""
+    return [weight ** (1 / p) if inner is None else weight ** (1 / p) * inner for weight, inner in parts]
+
+
+def _squares_over(node: Node, analysis: Analysis) -> Node | None:
+    """Squares of affine maps, over one that the bounds keep from being negative."""
+    above, below = node.children
+    factor = ONE
+    if node.op is MULTIPLY:
+        (factor, inverse), above = (scaled(above), below) if below.degree == 2 else (scaled(below), above)
+        if not _is_power(inverse, -1):
+            return None
+        below = inverse.children[0]
+    if above.degree != 2 or below.degree != 1 or not analysis.sign(below) & NONNEGATIVE:
+        return None
+    for sign in (1, -1):
+        if parts := _gathered(sign * above, _is_square, analysis.facts):
+            return sign * factor * SquaresOver()(_joined([*_roots(parts, 2), _column(below)], node))
+    return None
+
+
+def _p_norm(node: Node, p: float, analysis: Analysis) -> Node | None:
+    def is_size_to_the_p(term: Node) -> bool:
+        if not (isinstance(term.op, Power) and math.isclose(term.op.exponent, p, rel_tol=1e-14)):
+            return False
+        return term.op.exponent % 2 == 0 or bool(analysis.sign(term.children[0]) & NONNEGATIVE)
+
+    parts = _gathered(node.children[0], is_size_to_the_p, analysis.facts)
+    if not parts:
+        return None
+    sizes = [
+        part if not part.inner or part.inner.degree > 1 else part._replace(inner=ABS(part.inner)) for part in parts
+    ]
+    return PNorm(p)(_joined(_roots(sizes, p), node))
 
 
 def _by_exponent(node: Node, facts: Facts) -> Node:
@@ -95,12 +144,17 @@ class _Part(NamedTuple):
     inner: Node | None
 
 
-def _gathered(root: Node, atom: type[Atom], facts: Facts) -> list[_Part]:
+def _column(node: Node) -> Node:
+    return reshape(node, (*node.shape, 1))
+
+
+def _gathered(root: Node, atom: Callable[[Node], bool], facts: Facts) -> list[_Part]:
     """The parts of the root, if it is Σ weight · atom(inner) + data with no negative weight."""
+    parts = _parts(root, atom)
+    return parts if all(facts.sign(part.weight) & NONNEGATIVE for part in parts) else []
 
-    def column(node: Node) -> Node:
-        return reshape(node, (*node.shape, 1))
 
+def _parts(root: Node, atom: Callable[[Node], bool]) -> list[_Part]:
     parts: list[_Part] = []
     pending = [(ONE, root)]
     while pending:
@@ -108,23 +162,23 @@ def _gathered(root: Node, atom: type[Atom], facts: Facts) -> list[_Part]:
         factor, core = scaled(node)
         factor = outer * factor
         if not core.degree:
-            parts.append(_Part(column(factor * core), None))
+            parts.append(_Part(_column(factor * core), None))
         elif isinstance(core.op, Add):
             pending += [(sign * factor, term) for sign, term in summands(core)]
-        elif type(core.op) is atom:
-            parts.append(_Part(column(factor), column(core.children[0])))
+        elif atom(core):
+            parts.append(_Part(_column(factor), _column(core.children[0])))
         elif isinstance(core.op, Sum):
             shape = core.children[0].shape
-            if not (summed := _gathered(core.children[0], atom, facts)):
+            if not (summed := _parts(core.children[0], atom)):
                 return []
             for weight, inner in summed:
                 whole = (*shape, (inner or weight).shape[-1])
                 axes = (*core.op.axes, len(shape))
-                own = column(factor) * as_rows(broadcast(weight, whole), axes)
+                own = _column(factor) * as_rows(broadcast(weight, whole), axes)
                 parts.append(_Part(own, inner and as_rows(broadcast(inner, whole), axes)))
         else:
             return []
-    return parts if all(facts.sign(part.weight) & NONNEGATIVE for part in parts) else []
+    return parts
 
 
 def _joined(rows: list[Node], node: Node) -> Node:
@@ -166,7 +220,9 @@ def _proven(root: Node, analysis: Analysis) -> Node:
 
 
 def _marked(node: Node, facts: Facts, *, root: bool = False) -> Node | None:
-    if node.size > MOST_QUADRATICS or node.complex:
+    if node.complex:
         return None
+    if node.size > MOST_QUADRATICS:
+        return None if root else as_squares(node, facts)
     found = facts.ask(lambda values: curvature_of(node, values, root=root))
     return Proven(CONVEX if found == AFFINE else found, root)(node) if found else None

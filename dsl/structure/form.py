@@ -12,9 +12,9 @@ from plainopt.dsl.atoms.matrices import Solve
 from plainopt.dsl.calculus.derivatives import reverse
 from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.core.arithmetic import DIVIDE, NOTHING, ONE, WHERE, Add, Bilinear, add
-from plainopt.dsl.core.linear import Linear, total
+from plainopt.dsl.core.linear import Linear, broadcast, total
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Node, walk
+from plainopt.dsl.core.tree import Node, Rewriter, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.coordinates import Coordinates
 
@@ -134,6 +134,11 @@ def terms_of(objective: Node) -> list[Term]:
 
     nodes = [node for node in walk([objective], enter=opened) if node.degree and not opened(node)]
     return [Term(weight or NOTHING, node) for weight, node in zip(reverse({objective: ONE}, nodes), nodes)]
+
+
+def constant_of(root: Node, terms: Sequence[Term]) -> Node:
+    """What the root has beside its terms."""
+    return Rewriter(replace={node: broadcast(NOTHING, node.shape) for _, node in terms})(root)
 
 
 def sum_of(terms: Sequence[Term]) -> Node:

@@ -8,16 +8,18 @@ import numpy as np
 
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.calculus.layout import Layout
-from plainopt.dsl.core.arithmetic import Add, Elementwise, add, imaginary, real, summands
-from plainopt.dsl.core.linear import Selection, broadcast, flatten, gather, swap_last, total
+from plainopt.dsl.core.arithmetic import Elementwise, add, imaginary, real, summands
+from plainopt.dsl.core.linear import broadcast, flatten, gather, swap_last, total
 from plainopt.dsl.core.products import PRODUCT, adjoint
 from plainopt.dsl.core.tree import Node, Rewriter, constant, unknown, walk
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Refusal
 from plainopt.dsl.structure.coordinates import Coordinates, spelt_out
-from plainopt.dsl.structure.form import Condition, Cone, Form, Term, sum_of, terms_of
+from plainopt.dsl.structure.form import Condition, Cone, Form, Term, constant_of, sum_of, terms_of
+from plainopt.dsl.structure.gathering import gathered
 from plainopt.dsl.structure.quadratics import unknowns_in
-from plainopt.dsl.structure.spellings import relaxed, scaled, simplified, stable
+from plainopt.dsl.structure.spellings import as_band, relaxed, simplified, stable
+from plainopt.dsl.structure.spellings import is_simple as is_simple
 
 ROUNDING = 1e-10  # Against the terms that cancel, an imaginary or skew part this small is rounding.
 
@@ -53,7 +55,7 @@ class Normaliser:
     def form(self) -> Form:
         problem = self.problem
         objective = self.provably_real(self.rewrite(problem.objective), OBJECTIVE)
-        terms = [self.used_part(term) for term in terms_of(-objective if problem.maximize else objective)]
+        terms = [self.used_part(term) for term in gathered(terms_of(-objective if problem.maximize else objective))]
         conditions = [condition for constraint in problem.constraints for condition in self.conditions(constraint)]
         conditions += [
             Condition(c.variable.id, self.rewrite(-c.expression), Cone.NEGATIVE_SEMIDEFINITE, 0)
@@ -104,10 +106,15 @@ class Normaliser:
             if not self.is_real(difference):
                 yield Condition(id, self.rewrite(imaginary(difference)), Cone.ZERO, 1j * factor)
         else:
-            argument = self.provably_real(difference, id)
+            argument = self.one_spelling(self.provably_real(difference, id))
             yield Condition(
                 id, argument, Cone.ZERO if relation == "==" else Cone.NONPOSITIVE, factor, is_simple(argument)
             )
+
+    def one_spelling(self, argument: Node) -> Node:
+        if argument.degree > 1 and not argument.shape and (like := gathered(terms := terms_of(argument))) is not terms:
+            return self.rewrite(sum_of(like) + constant_of(argument, terms))
+        return self.rewrite(as_band(argument, self.facts))
 
     def vanishes(self, node: Node, part: Callable[[Node], Node], size: Node) -> bool:
         """Whether a part of a polynomial is 0 everywhere: it is, if it is at the origin and at a random point."""
@@ -149,13 +156,3 @@ class Normaliser:
 
 def _mean(node: Node) -> Node:
     return total(node) / max(node.size, 1)
-
-
-def is_simple(node: Node) -> bool:
-    """Whether it is a selection of one variable, times data, plus data."""
-    while node.degree == 1 and node.children:
-        varying = [child for child in node.children if child.degree]
-        if len(varying) > 1 or not (isinstance(node.op, (Selection, Add)) or scaled(node)[1] is not node):
-            return False
-        node = varying[0]
-    return node.degree == 1

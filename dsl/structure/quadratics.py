@@ -29,6 +29,7 @@ ROUNDING = 1e-8  # Against a unit diagonal, a negative eigenvalue this small is 
 LARGEST_DENSE = 3000
 SMALL = 200  # With no more unknowns than this, a Hessian is cheap to build and to factor.
 PROBES = 20
+FAR = 2.0**100  # So far out, the linear part of a quadratic rounds nothing.
 
 
 class Proven(Elementwise):
@@ -104,13 +105,13 @@ def _not_refuted(scalar: Node, layout: Layout, values: Values) -> int:
     slope = gradient(scalar, layout.variables)
     origin = layout.at(values, np.zeros(layout.size))(slope)
     basis, images = np.zeros((2, PROBES, layout.size))
-    direction, far = np.random.default_rng(0).standard_normal(layout.size), 2.0**100  # So far that q rounds nothing.
+    direction = np.random.default_rng(0).standard_normal(layout.size)
     flags = CONVEX | CONCAVE
     for step in range(PROBES):
         if not (flags and 0 < (length := np.linalg.norm(direction)) < np.inf):
             break
         basis[step] = direction / length
-        images[step] = (layout.at(values, far * basis[step])(slope) - origin) / far
+        images[step] = (layout.at(values, FAR * basis[step])(slope) - origin) / FAR
         if not np.isfinite(images[step]).all():
             break
         bends = np.linalg.eigvalsh(basis @ images.T)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
@@ -32,15 +33,19 @@ from plainopt.dsl.core.arithmetic import (
 from plainopt.dsl.core.linear import (
     Concatenate,
     Monotone,
+    Selection,
     Sum,
+    broadcast,
     concatenate,
     reshape,
     stack,
     total,
     transpose,
 )
-from plainopt.dsl.core.tree import Atom, Node, constant, literal
+from plainopt.dsl.core.tree import NONNEGATIVE, Atom, Node, constant, literal
 from plainopt.dsl.core.values import Facts
+
+LONGEST_CHAIN = 200  # Of a sum or maximum, so that looking along it at each link takes linear time.
 
 
 def scaled(node: Node) -> tuple[Node, Node]:
@@ -55,6 +60,53 @@ def scaled(node: Node) -> tuple[Node, Node]:
         else:
             break
     return factor, node
+
+
+def is_simple(node: Node) -> bool:
+    """Whether it is a selection of one variable, times data, plus data."""
+    while node.degree == 1 and node.children:
+        varying = [child for child in node.children if child.degree]
+        if len(varying) > 1 or not (isinstance(node.op, (Selection, Add)) or scaled(node)[1] is not node):
+            return False
+        node = varying[0]
+    return node.degree == 1
+
+
+def _ratio(a: Node, b: Node) -> int:
+    """1 or −1 if b is ±a, whatever the order of their terms; else 0."""
+    own, other = _coefficients(a), _coefficients(b)
+    return 1 if own == other else -1 if own == {node: -factor for node, factor in other.items()} else 0
+
+
+def _coefficients(root: Node) -> dict[Node, complex]:
+    found: dict[Node, complex] = defaultdict(float)
+    pending: list[tuple[complex, Node]] = [(1, root)]
+    for factor, node in pending:
+        if isinstance(node.op, Add) and len(pending) < LONGEST_CHAIN:
+            pending += [(sign * factor, term) for sign, term in summands(node)]
+        elif node.op is MULTIPLY and (number := literal(node.children[0])) is not None:
+            pending.append((factor * number, node.children[1]))
+        elif (number := literal(node)) is not None:
+            found[ONE] += factor * number
+        else:
+            found[node] += factor
+    return found
+
+
+def as_band(node: Node, facts: Facts) -> Node:
+    """|r| + data, however its sides were moved or scaled."""
+    factor, core, rest = ONE, node, []
+    while core.degree > 1 and core.op is not ABS:
+        own, core = scaled(core)
+        factor, terms = factor * own, summands(core)
+        varying = [(sign, term) for sign, term in terms if term.degree]
+        if len(varying) > 1 or (len(terms) == 1 and core.op is not ABS):
+            return node
+        rest += [sign * factor * term for sign, term in terms if not term.degree]
+        factor, core = varying[0][0] * factor, varying[0][1]
+    if core.op is not ABS or core.children[0].degree != 1 or not facts.sign(factor) & NONNEGATIVE:
+        return node
+    return add([ABS(factor * core.children[0]), *rest])
 
 
 def _beside_one(node: Node, sign: int, atom: type[Atom]) -> Node | None:
@@ -139,7 +191,7 @@ def simplified(node: Node, facts: Facts) -> Node:
         return smooth_modulus(node)
     if op is MAXIMUM:
         floor, other = sorted(node.children, key=lambda child: child.degree)
-        return LARGEST(stack(node.children, -1)) if floor.degree else POSITIVE(other - floor) + floor
+        return _largest(node) if floor.degree else POSITIVE(other - floor) + floor
     if type(op) is GeneralPower:
         base, exponent = node.children
         if not (exponent.degree or exponent.shape or exponent.complex):
@@ -149,6 +201,23 @@ def simplified(node: Node, facts: Facts) -> Node:
     if type(op) is Nearest:
         return -LARGEST(-SquaredDistances()(*node.children))
     return stable(node)
+
+
+def _largest(node: Node) -> Node:
+    """The larger of two that vary. A chain of them is one reduction, as if it had been written over an array."""
+    a, b = node.children
+    if a.degree == b.degree == 1 and _ratio(a, b) == -1:
+        return ABS(a)
+    sizes = all((side.children[0] if side.op is LARGEST else side).op is ABS for side in (a, b))
+    parts: list[Node] = []
+    for side in (a, b):
+        rows, chained = (side.children[0], True) if side.op is LARGEST else (side, False)
+        rows = rows.children[0] if sizes else rows
+        rows = rows if chained else reshape(rows, (*side.shape, 1))
+        rows = broadcast(rows, (*node.shape, rows.shape[-1]))
+        joined = isinstance(rows.op, Concatenate) and rows.op.axis == node.ndim and len(rows.children) < LONGEST_CHAIN
+        parts += rows.children if joined else [rows]
+    return LARGEST(ABS(concatenate(parts, -1)) if sizes else concatenate(parts, -1))
 
 
 def _part(node: Node) -> Node:
@@ -167,8 +236,8 @@ def _part(node: Node) -> Node:
 def _product_as_square(node: Node) -> Node | None:
     """a · a, or a · conj(a)."""
     (c, a), (d, b) = sorted(map(scaled, node.children), key=lambda pair: type(pair[1].op) is Conjugate)
-    if a is b:
-        return (c * d) * SQUARE(a)
+    if sign := 1 if a is b else isinstance(a.op, Add) and isinstance(b.op, Add) and _ratio(a, b):
+        return (sign * c * d) * SQUARE(a)
     if type(b.op) is Conjugate:
         factor, core = scaled(b.children[0])
         if core is a:
