@@ -17,6 +17,7 @@ from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.form import Condition, Cone, sum_of
 
 NEAR, FAR = (0.25, 0.5), (2, 10, 1e3, 1e6, 1e12, 1e24)  # In lengths of the way.
+LARGEST = 1e60  # Unknowns beyond this are drawn back, so that the ray has room before overflow.
 MOST_VARIABLES = 8  # That are each tried alone.
 
 
@@ -37,7 +38,9 @@ def unless_endless(job: Job, found: Candidate, movable: Array | bool = True) -> 
     """The candidate, or a failure that names the cause."""
     if found.x is None or found.proven or found.stopped or not np.any(movable):
         return found
-    if any(_is_endless(job, found.x, way) for way in _ways(job, found.x, movable)):
+    sizes = np.abs(found.x)
+    x = np.where(sizes > LARGEST, found.x / sizes.max() * LARGEST, found.x)
+    if any(_is_endless(job, x, way) for way in _ways(job, x, movable)):
         return replace(found, status=Status.FAILED, heuristic=True, warnings=[NO_MINIMUM])
     return found
 
@@ -73,8 +76,7 @@ def _is_endless(job: Job, x: Array, way: Array) -> bool:
     has_kink = any(node.op.kink and node.op.differentiable for _, node in structure.atoms)
     before = layout.at(job.values, x)
     for distance in (*NEAR, *FAR):
-        if not np.isfinite(point := x + distance * way).all():
-            return distance not in NEAR
+        point = x + distance * way
         trend = _trend(job, before, after := layout.at(job.values, point))
         if trend > (-1 if has_kink or distance in NEAR else 0) or not holds(job, conditions, point):
             return False

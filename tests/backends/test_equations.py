@@ -55,10 +55,10 @@ def test_bratu_on_thousands_of_points():
     assert result["u"].max() == pytest.approx(2 * np.log(np.cosh(theta / 4)), abs=1e-6)
 
 
-@pytest.mark.parametrize(("n", "status"), [(30, "failed"), (5000, "feasible")])
-def test_bratu_past_its_fold_is_never_optimal(n, status):
-    result = solve(BRATU, {"n": n, "lambda": 4})
-    assert result.status == status
+@pytest.mark.parametrize("n", [30, 1000])
+def test_bratu_past_its_fold_is_never_optimal(n):
+    result = solve(BRATU, {"n": n, "lambda": 4}, method="semismooth_newton")
+    assert result.status == "failed"
     assert any("no exact solution" in warning for warning in result.warnings)
 
 

@@ -108,6 +108,14 @@ class Multiconvex(Sweeping):
             point = self._sweep(point, share=share) if self.job.seconds_left else point
         return point
 
+    def _shrunk(self, point: Point) -> Point:
+        """From a draw that dwarfs the data, the first block would go to 0, and all would stay there."""
+        empty = self._cost({node: 0 * value for node, value in point.items()})
+        if 0 < 1e4 * empty < self._cost(point):
+            while self._cost(point) > 4 * empty:
+                point = {node: value / 2 for node, value in point.items()}
+        return self._inside(point)
+
     def sweeps(self, start: Start) -> Iterator[tuple[Array, float]]:
         point, product, random = self._inside(self.layout.unpack(start())), self.product, start.random()
         tolerance = self.job.options.tolerance
@@ -124,6 +132,8 @@ class Multiconvex(Sweeping):
                 if not lower < cost - ROUGH * abs(cost):
                     break
                 point, cost = trial, lower
+        elif not start.given() and len(self.steppers) == len(self.moves):
+            point = self._shrunk(point)
         yield from self._descent(point, tolerance)
 
 

@@ -41,7 +41,7 @@ class Margin:
                 basis = basis @ vt[np.count_nonzero(spectrum > 1e-5) :].T
         if basis.size:
             _, spectrum, vt = np.linalg.svd(near.T @ basis, full_matrices=False)
-            kept = spectrum > 1e-6 * spectrum[0]
+            kept = spectrum > (1e-12 if fitter.affine else 1e-6) * spectrum[0]
             basis = basis @ (vt[kept].T / spectrum[kept]) * np.sqrt(near.shape[1] / tally.width)
         self.basis, self.is_spent = basis, False
         self.x, self.region, self.near = x, region, near

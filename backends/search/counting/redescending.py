@@ -7,11 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from plainopt.backends.numerics.job import Candidate, Job, Start, Status
-from plainopt.backends.proximal.clock import Clock, OutOfTime
+from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.descent import Descent, losses_of
 from plainopt.backends.proximal.penalty import Penalty
+from plainopt.backends.search.clock import STOPS
 from plainopt.backends.search.counting.counts import derived, minimiser
+from plainopt.backends.search.rays import unless_endless
 from plainopt.dsl.atoms.losses import Huber, Loss, StudentT
 from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.core.arithmetic import NOTHING
@@ -70,7 +72,7 @@ class Redescending:
                 found += (
                     [answer] if answer else [clock.latest()._replace(status=Status.FEASIBLE)] if clock.latest else []
                 )
-        except (OutOfTime, KeyboardInterrupt):
+        except STOPS:
             found, stopped = found + ([clock.latest()] if clock.latest else []), True
         if not found:
             yield Candidate(Status.LIMIT if stopped else Status.FAILED, self.name, stopped=stopped)
@@ -82,7 +84,7 @@ class Redescending:
             Status.LIMIT if stopped else Status.FEASIBLE if candidate.heuristic else Status.LOCALLY_OPTIMAL
         )
         candidate.stopped, candidate.iterations, candidate.history = stopped, clock.iterations, clock.history
-        yield candidate
+        yield unless_endless(self.job, candidate)
 
     def _is_minimum(self, x: Array) -> bool:
         """Whether the true Hessian has no negative curvature along the unknowns that are free to move."""

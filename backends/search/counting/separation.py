@@ -63,6 +63,7 @@ class Separation(Hunt):
             return entries
         if not self.parts.conditions:
             low, rank = _snapped(self.whole, low, rest == 0, rank)
+            rest = self.whole - low
         if rank <= self.most_rank:
             found = {self.low: low, self.sparse: rest / self.factor + 0.0}
             self.offer(self.layout.pack({v: found[v] for v in self.layout.variables}), self.price * rank + prices)

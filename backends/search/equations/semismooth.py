@@ -21,7 +21,7 @@ from plainopt.backends.numerics.fits import FitFunction
 from plainopt.backends.numerics.functions import LARGEST_DENSE
 from plainopt.backends.numerics.job import Candidate, Iterate, Job, Start, Status
 from plainopt.backends.numerics.optimality import job_bounds
-from plainopt.backends.numerics.quadratics import EPSILON
+from plainopt.backends.numerics.quadratics import EPSILON, TINY
 from plainopt.backends.proximal.clock import OutOfTime
 from plainopt.backends.search.clock import STOPS, Clock
 from plainopt.dsl.calculus.derivatives import magnitude
@@ -42,6 +42,7 @@ SHORTEST = 2.0**-12  # Of a step.
 ROUNDING = 8 * EPSILON  # Of a residual, against the sizes of its terms.
 NOISE = 1e-11  # A step or a residual that is this small, and gains nothing, is rounding too.
 FURTHEST = 10.0  # Times the unknowns' size. A curved equation's slope says nothing of what lies beyond.
+FACTORS = sorted(10.0 ** np.arange(-12, 13), key=lambda factor: abs(math.log(factor)))
 
 
 class System:
@@ -75,7 +76,7 @@ class SemismoothNewton:
         candidate = Candidate(Status.OPTIMAL, self.name, x, gap=0.0, proven=True)
         steps = _Steps(job, candidate)
         try:
-            if not steps.reach_a_root(x):
+            if not (steps.reach_a_root(x) or (not start.given() and steps.reach_in_other_units(x))):
                 steps.judge(_least_squares(job, candidate, steps.clock, x))
         except STOPS:
             candidate.status, candidate.stopped = Status.LIMIT, True
@@ -148,6 +149,17 @@ class _Steps:
             if here.cost < self.best.cost:
                 self.best, self.candidate.x, idle = here, here.x, 0
         return False
+
+    def reach_in_other_units(self, x: Array) -> bool:
+        """From the multiple of a drawn start at which the equations miss least, if that is of quite another size."""
+
+        def miss(factor: float) -> float:
+            guess = self._guess(factor * x)
+            shares = np.abs(guess.residual) / (guess.at(self.system.sizes) + TINY)
+            return float(np.nan_to_num(shares, nan=1).sum())
+
+        factor = min(FACTORS, key=miss)
+        return not 0.01 < factor < 100 and self.reach_a_root(self.bounds.clip(factor * x))
 
     def judge(self, x: Array) -> None:
         """A square system's root is met to rounding. On a fine grid, far more than that is within the tolerance."""

@@ -91,13 +91,13 @@ class TrustRegion:
         except STOPS:
             status, stopped = Status.LIMIT, True
             function.forget()
-        x, form = region.y * region.unit, job.structure.form
+        x, form = region.outer(region.y), job.structure.form
         found = self._candidate(status, x)
         found.stopped, found.iterations, found.history = stopped, region.clock.iterations, region.clock.history
         if job.structure.bounded_below and not stopped and not gap <= job.options.tolerance:
             # Only a cost that is all rounding is at its bound: one that is merely small may be a local minimum.
             above = share_above_zero(form, form.layout.at(job.values, x), x)
-            gap = above if above <= 1e-6 else gap
+            gap = above if above <= 1e-6 and not region.hides_a_misfit(start.random()) else gap
         if gap <= job.options.tolerance:
             found.status, found.proven, found.gap = Status.OPTIMAL, True, gap
         return unless_endless(job, found, manifold.free)

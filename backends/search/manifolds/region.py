@@ -9,27 +9,39 @@ import numpy as np
 from plainopt.backends.numerics.functions import SmoothFunction
 from plainopt.backends.numerics.job import Iterate, Job
 from plainopt.backends.numerics.optimality import ROUNDING
-from plainopt.backends.numerics.quadratics import lanczos
+from plainopt.backends.numerics.quadratics import cholesky, lanczos
 from plainopt.backends.proximal.clock import OutOfTime
 from plainopt.backends.search.clock import Clock
 from plainopt.backends.search.manifolds.geometry import Manifold
 from plainopt.dsl.core.matrix import Array
 
 MOST_STEPS, MOST_PRODUCTS, CURVATURE_PRODUCTS = 2000, 1000, 60
-LARGEST_PROOF = 1000  # Unknowns.
+LARGEST_PROOF, MOST_FOLLOWERS = 1000, 30  # Unknowns.
 STATIONARY, SHORTEST, FARTHEST = 1e-11, 1e-14, 1e30
 
 
 class Region:
-    """`y` is the best point so far, in the units `unit`."""
+    """`y` is the best point so far, in coordinates of its own, which `outer` turns into the unknowns."""
 
     def __init__(self, job: Job, manifold: Manifold, function: SmoothFunction, y: Array) -> None:
         self.job, self.manifold, self.function, self.y = job, manifold, function, y
         self.unit, self.clock = manifold.unit.copy(), Clock(job)
+        self.follow: Array | None = None  # How the free unknowns move with the frames.
+
+    def outer(self, y: Array) -> Array:
+        x = y * self.unit
+        if self.follow is not None:
+            x[self.manifold.free] += self.follow @ x
+        return np.asarray(x)
+
+    def _pulled(self, gradient: Array) -> Array:
+        if self.follow is not None:
+            gradient = gradient + gradient[self.manifold.free] @ self.follow
+        return np.asarray(gradient * self.unit)
 
     def _move(self, y: Array) -> None:
-        point = self.function.at(y * self.unit)
-        slope = point.gradient * self.unit
+        point = self.function.at(self.outer(y))
+        slope = self._pulled(point.gradient)
         self.y, self.point, self.pressures = y, point, self.manifold.pressures(y, slope)
         self.gradient = self.manifold.tangent(y, self.manifold.less(slope, y, self.pressures))
         self.length, self.force = float(np.linalg.norm(self.gradient)), float(np.linalg.norm(slope))
@@ -39,7 +51,7 @@ class Region:
         """The Hessian of the Lagrangian times v."""
         if not self.job.seconds_left:
             raise OutOfTime
-        return self.manifold.less(self.flat.times(v * self.unit) * self.unit, v, self.pressures)
+        return self.manifold.less(self._pulled(self.flat.times(self.outer(v))), v, self.pressures)
 
     def _times(self, v: Array) -> Array:
         return self.manifold.tangent(self.y, self._bent(v))
@@ -54,6 +66,26 @@ class Region:
         least = np.linalg.eigvalsh([self._bent(row) for row in np.eye(n)])[0]
         diameter = 2 * np.linalg.norm(self.y)
         return float((self.length * diameter + max(-least, 0) * diameter**2 / 2) / abs(self.point.cost))
+
+    def hides_a_misfit(self, random: np.random.Generator) -> bool:
+        """Beside a large free unknown a cost may pass for rounding, but not beside what the frames change."""
+        if not (free := self.manifold.free).any():
+            return False
+        other = np.where(free, self.y, self.manifold.drawn(random))
+        return self.function.cost(self.outer(self.y)) > 1e-12 * self.function.cost(self.outer(other))
+
+    def _decouple(self) -> None:
+        """In a quadratic, free unknowns keep at their best, as a shift must when points far from the origin turn."""
+        free = self.manifold.free
+        if self.function.plan.function.degree != 2 or not 0 < free.sum() <= MOST_FOLLOWERS:
+            return
+        rows = np.array([self.flat.times(np.eye(1, len(free), int(k))[0]).copy() for k in np.flatnonzero(free)])
+        own = rows[:, free]
+        if np.isfinite(rows).all() and cholesky(own - 1e-10 * np.diag(own.diagonal())) is not None:
+            y = self.y.copy()
+            y[free] = -np.linalg.solve(own, self.function.at(0 * y).gradient[free])
+            self.y, self.follow = y, -np.linalg.solve(own, rows * ~free)
+            self._move(y)
 
     def _balance(self, random: np.random.Generator) -> None:
         """Gives each free variable the unit in which it bends the cost as much as the frames do."""
@@ -75,6 +107,7 @@ class Region:
     def run(self, random: np.random.Generator) -> bool:
         """Whether it has reached a minimum."""
         self._move(self.y)
+        self._decouple()
         self._balance(random)
         radius, steepest, stalled = 1.0, 0.0, False
         while self.point.is_finite and radius < FARTHEST:
@@ -92,7 +125,7 @@ class Region:
             step, gain = self._step(radius, min(max(math.sqrt(before / steepest), 1e-3), 0.1))
             length, noise = float(np.linalg.norm(step)), 4 * ROUNDING * self.point.size
             trial = self.manifold.nearest(self.y + step)
-            fall = self.point.cost - self.function.cost(trial * self.unit)
+            fall = self.point.cost - self.function.cost(self.outer(trial))
             agreement = (fall + noise) / (gain + noise) if gain > 0 else 0.0
             if agreement > 0.05:
                 self._move(trial)
@@ -135,6 +168,6 @@ class Region:
             if (length := np.linalg.norm(way)) > 1e-8 * np.linalg.norm(line):
                 for stride in (0.3, -0.3, 0.02, -0.02, 1e-3):
                     trial = manifold.nearest(y + stride / length * way)
-                    if self.function.cost(trial * self.unit) < lower:
+                    if self.function.cost(self.outer(trial)) < lower:
                         return trial
         return None
