@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,9 +16,10 @@ import numpy as np
 from plainopt import grammar
 from plainopt.answers import answered
 from plainopt.backends.numerics.job import Job, Options
+from plainopt.dsl.core.limits import TooLarge, require_room
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts, Values
-from plainopt.dsl.model.builder import Builder, Link
+from plainopt.dsl.model.builder import Builder, Link, largest_statement
 from plainopt.dsl.model.conform import python_param
 from plainopt.dsl.model.inputs import Inputs, require_known
 from plainopt.dsl.model.packing import packed
@@ -59,7 +62,7 @@ class Solvable:
     def export_with(self, inputs: Inputs, given: Mapping[str, Any], path: Path) -> None:
         from plainopt.exchange import export
 
-        with _guarded():
+        with self._guarded():
             plan, options = self.planned(values := Values(inputs), given)
             export(plan, Job(plan.structure, values, options), path)
 
@@ -68,7 +71,7 @@ class Solvable:
     ) -> Result:
         """`wanted` are names that the result must have, so that a misspelt one does not cost a long solve."""
         began, values = time.perf_counter(), Values(inputs)
-        with _guarded():
+        with self._guarded():
             plan, options = self.planned(values, given)
             plan.require_reported(wanted)
             job = Job(plan.structure, values, options)
@@ -77,14 +80,21 @@ class Solvable:
             return answered(plan, job, outcome, self._shown, began)
 
     def explain_with(self, inputs: Inputs, given: Mapping[str, Any]) -> Explanation:
-        with _guarded():
+        with self._guarded():
             plan, options = self.planned(values := Values(inputs), given)
             return Explanation(plan, Job(plan.structure, values, options))
 
     def planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
         if (plan := self._plan) is None or not plan.suits(values, options := merged(plan.source.options, given)):
             facts = Facts(values)
-            plan = self._plan = Plan(self._built(facts), facts, given, self._order)
+            with _uncollected():
+                builder = self._built(facts)
+                try:
+                    plan = self._plan = Plan(builder, facts, given, self._order)
+                except TooLarge as error:
+                    raise error.at(
+                        largest_statement(error, builder.goal, builder.constraints, builder.source)
+                    ) from None
             options = merged(plan.source.options, given)
         return plan, options
 
@@ -98,16 +108,31 @@ class Solvable:
         """The shown values again, now that the variables count as data."""
         raise NotImplementedError
 
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except TooLarge as error:
+            if plan := self._plan:
+                error.at(largest_statement(error, plan.problem.objective, plan.problem.constraints, plan.source))
+            raise
+        except MemoryError:
+            raise ModelError(
+                "The model needs more memory than there is.", "Check its sizes, or supply sparse data."
+            ) from None
+
 
 @contextmanager
-def _guarded() -> Iterator[None]:
+def _uncollected() -> Iterator[None]:
+    """A tree has no cycles, and Python's search for them would take a third of the time that a long one needs."""
+    if collecting := gc.isenabled():
+        gc.disable()
     try:
-        with np.errstate(all="ignore"):
-            yield
-    except MemoryError:
-        raise ModelError(
-            "The model needs more memory than there is.", "Check its sizes, or supply sparse data."
-        ) from None
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _inputs(data: Data, folder: Path, defaults: Mapping[str, Any]) -> Inputs:
@@ -124,7 +149,8 @@ class TextModel(Solvable):
 
     def __init__(self, text: str, file: str = "<text>", folder: Path | None = None) -> None:
         self.text, self._folder = text, folder
-        self._statements = grammar.parse(text, file)
+        with _uncollected():
+            self._statements = grammar.parse(text, file)
 
     def __str__(self) -> str:
         return self.text
@@ -202,7 +228,7 @@ class Model(Solvable):
         self._declare(name)
         flags = {"integer": integer, "binary": binary, "complex": complex, "symmetric": symmetric}
         flags |= {"hermitian": hermitian, "psd": psd, "rotation": rotation}
-        with _guarded():
+        with self._guarded():
             x = self._builder.variable(
                 name, _sizes(shape), (lower, upper, start), [word for word, on in flags.items() if on]
             )
@@ -214,7 +240,9 @@ class Model(Solvable):
         self._declare(name)
         sizes = None if shape is None else _sizes(shape)
         if absent := value is None:
-            value = np.ones([size if isinstance(size, int) else len(size) for size in sizes or ()])
+            lengths = [size if isinstance(size, int) else len(size) for size in sizes or ()]
+            require_room(math.prod(lengths), f"`{name}`")
+            value = np.ones(lengths)
         self._defaults[name] = value
         found = python_param(name, sizes, default, self._facts)
         self._names.add(name)
@@ -239,7 +267,7 @@ class Model(Solvable):
             links = [Link(_relation(each), k) for k, each in enumerate(given)]
         else:
             links = [Link(_relation(given))]
-        with _guarded():
+        with self._guarded():
             return self._builder.constraint(name, links)
 
     def show(self, name: str, value: Operand) -> None:

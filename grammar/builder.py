@@ -92,12 +92,11 @@ def objective(parts: Parts) -> Syntax:
 
 
 def constraint(parts: Parts) -> Syntax:
-    """Its line is left to the caller, which can count lines as it goes."""
     title = parts[0] if isinstance(parts[0], Name) else None
     sides = parts[1] if title else parts[0]
     loops = _after("for", parts) or []
     place = _span(title or sides[0], (loops or sides)[-1])
-    return syntax.Constraint(place, title, _relations(sides), loops, 0)
+    return syntax.Constraint(place, title, _relations(sides), loops)
 
 
 def _relations(sides: list[Syntax]) -> list[Comparison]:

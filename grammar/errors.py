@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 WIDEST_QUOTE = 60  # Characters of the user's text that a message repeats.
 WIDEST_LINE = 160  # A longer line is shown as a window around the caret.
 
 
-class Text(NamedTuple):
+@dataclass(frozen=True)
+class Text:
     """A model's text, with "\\n" for every line end, and the name of its file."""
 
     file: str
     content: str
+
+    @cached_property
+    def line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.content)]
 
 
 class Place(NamedTuple):
@@ -30,7 +39,7 @@ class Place(NamedTuple):
 
     @property
     def line(self) -> int:
-        return self.source.content.count("\n", 0, self.start) + 1
+        return bisect_left(self.source.line_ends, self.start) + 1
 
     @property
     def column(self) -> int:
@@ -82,6 +91,10 @@ class ModelError(Exception):
         if self.place is None:
             return self.message
         return f"{self.file}:{self.line}:{self.column}: {self.cause}\n{self.place.excerpt()}\n{self.mend}".rstrip()
+
+
+def too_large(what: str, place: Place | None = None) -> ModelError:
+    return ModelError(f"{what} is too large: the limit for a number is 1.8e308.", "For no limit, write `inf`.", place)
 
 
 def display_width(text: str) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from plainopt.grammar.errors import ModelError, Place, Text
+from plainopt.grammar.errors import ModelError, Place, Text, too_large
 
 
 @dataclass(slots=True)
@@ -146,7 +146,7 @@ def _string(quote: Place) -> tuple[str, Place]:
 def _number(spelling: str, mantissa: str, place: Place) -> int | float | complex:
     size = float(spelling.removesuffix("j"))
     if math.isinf(size):
-        raise ModelError(f"`{place.text}` is too large: numbers end near 1.8e308.", "For no limit, write `inf`.", place)
+        raise too_large(f"`{place.text}`", place)
     if size == 0 and mantissa.strip("0._"):
         raise ModelError(f"`{place.text}` is too small to tell from 0.", "Write 0, or change the units.", place)
     if spelling.endswith("j"):

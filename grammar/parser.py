@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from plainopt.grammar import builder, diagnosis, postlexer
 from plainopt.grammar.errors import ModelError, Place, Text
 from plainopt.grammar.lexer import OPERAND_ENDS, Token, scan
 from plainopt.grammar.postlexer import DEEPEST_NESTING
-from plainopt.grammar.syntax import Constraint, Syntax
+from plainopt.grammar.syntax import Syntax, children
 
 if TYPE_CHECKING:
     from lark import Lark
@@ -22,15 +21,9 @@ def parse(text: str, file: str = "<text>") -> list[Syntax]:
     """The statements of a model. Any fault in the text raises `ModelError`."""
     source = _normalised(text, file)
     statements = []
-    line, counted = 1, 0
     for tokens in postlexer.statements(scan(source)):
         diagnosis.refuse_misspelt_heading(tokens)
-        statement = _tree(tokens, "statement")
-        if isinstance(statement, Constraint):
-            # `Place.line` counts from the top, which would take quadratic time over a long model.
-            line += source.content.count("\n", counted, statement.place.start)
-            statement.line, counted = line, statement.place.start
-        statements.append(statement)
+        statements.append(_tree(tokens, "statement"))
     return statements
 
 
@@ -84,27 +77,16 @@ def _tree(tokens: list[Token], rule: str) -> Syntax:
             expected = accepted | {kind for kind, name in types.items() if name in accepted}
             raise diagnosis.unexpected(tokens, position, expected, in_model=rule == "statement") from None
     if len(tokens) > DEEPEST_NESTING:  # No tree is deeper than its tokens are many.
-        _refuse_deep_trees([tree] if rule == "expression" else list(_children(tree)))
+        _refuse_deep_trees([tree] if rule == "expression" else list(children(tree)))
     return tree
 
 
 def _refuse_deep_trees(level: list[Syntax]) -> None:
     for _ in range(DEEPEST_NESTING + 1):
-        level = [child for node in level for child in _children(node)]
+        level = [child for node in level for child in children(node)]
     if level:
         raise ModelError(
             f"This expression is nested more than {DEEPEST_NESTING} deep; in a chain, each operator but + and - nests.",
             "Name its parts with `let`, or write a long product with `prod`.",
             level[0].place,
         )
-
-
-def _children(node: Syntax) -> Iterator[Syntax]:
-    for field in node.__dataclass_fields__:
-        value = getattr(node, field)
-        if isinstance(value, Syntax):
-            yield value
-        elif isinstance(value, list):
-            yield from (item for item in value if isinstance(item, Syntax))
-        elif isinstance(value, dict):
-            yield from value.values()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from plainopt.grammar.errors import Place
@@ -175,7 +176,11 @@ class Constraint(Syntax):
     name: Name | None
     relations: list[Comparison]  # Their operators are <= >= == >> << only.
     bindings: list[Binding]
-    line: int  # Where it begins, which names an unnamed constraint.
+
+    @property
+    def line(self) -> int:
+        """Where it begins, which names an unnamed constraint."""
+        return self.place.line
 
 
 @dataclass(slots=True)
@@ -188,3 +193,14 @@ class Show(Syntax):
 class Option(Syntax):
     name: Name
     value: Syntax
+
+
+def children(node: Syntax) -> Iterator[Syntax]:
+    for field in node.__dataclass_fields__:
+        value = getattr(node, field)
+        if isinstance(value, Syntax):
+            yield value
+        elif isinstance(value, list):
+            yield from (item for item in value if isinstance(item, Syntax))
+        elif isinstance(value, dict):
+            yield from value.values()

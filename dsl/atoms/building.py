@@ -13,8 +13,8 @@ from plainopt.dsl.atoms.axes import one_axis
 from plainopt.dsl.atoms.reductions import mean
 from plainopt.dsl.core import linear
 from plainopt.dsl.core.arithmetic import NOTHING, ONE, conjugate
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.tree import Shape, constant
-from plainopt.dsl.core.values import require_room
 from plainopt.dsl.surface.conversion import expression, integer, integers, numbers
 from plainopt.dsl.surface.expr import STRETCH, Expr, Operand
 from plainopt.dsl.surface.labels import Labels

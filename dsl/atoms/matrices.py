@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from plainopt.dsl.atoms.axes import Reduction
+from plainopt.dsl.atoms.building import eye
 from plainopt.dsl.atoms.piecewise import LARGEST, water_level
 from plainopt.dsl.core.arithmetic import real
-from plainopt.dsl.core.linear import SegmentSum, broadcast, gather, reshape, swap_last, total
+from plainopt.dsl.core.limits import MOST_ENTRIES, require_room
+from plainopt.dsl.core.linear import SPARSE_FROM, Cells, SegmentSum, broadcast, gather, reshape, swap_last, total
 from plainopt.dsl.core.matrix import Array, Matrix, Sparse
 from plainopt.dsl.core.products import PRODUCT, adjoint, product_matrix
 from plainopt.dsl.core.tree import (
@@ -228,6 +230,7 @@ class Kronecker(Atom):
     def sparse_value(self, a: Sparse, b: Sparse) -> Sparse:
         from scipy import sparse
 
+        require_room(max(a.size * b.size, a.shape[0] * b.shape[0]))
         return sparse.csr_array(sparse.kron(a, b, "csr"))
 
 
@@ -254,7 +257,11 @@ def _diagonal(node: Node) -> Node:
     if node.op is PRODUCT and node.shape[-2] == node.shape[-1]:  # The entries off the diagonal are never computed.
         return total(node.children[0] * swap_last(node.children[1]), [-1])
     m, n = node.shape[-2:]
-    return gather(reshape(node, (*node.shape[:-2], m * n)), np.arange(min(m, n)) * (n + 1), node.ndim - 2)
+    require_room(min(m, n))
+    steps = np.arange(min(m, n))
+    if not node.degree and node.ndim == 2 and node.size > SPARSE_FROM:
+        return Cells(steps, steps)(node)
+    return gather(reshape(node, (*node.shape[:-2], m * n)), steps * (n + 1), node.ndim - 2)
 
 
 @function(r"\operatorname{diag}(x)")
@@ -263,6 +270,9 @@ def diag(x: Operand) -> Expr:
     given = numbers(x)
     if given.ndim == 1:
         n = len(given.alone())
+        if n * n > MOST_ENTRIES and not given.node.degree:
+            return given.with_node(eye(n).node * reshape(given.node, (1, n)), given.axes * 2)
+        require_room(n)
         spread = SegmentSum(np.arange(n) * (n + 1), n * n)(given.node)
         return given.with_node(reshape(spread, (n, n)), given.axes * 2)
     square = given.ndim != 2 or given.shape[0] == given.shape[1]
@@ -315,6 +325,7 @@ def solve_linear(a: Operand, b: Operand) -> Expr:
             f"`solve` needs a row of b for each row of A, but their shapes are {matrix.shape} and {right.shape}.",
             "Check their sizes.",
         )
+    require_room(matrix.node.size)
     rows = Expr(
         constant(np.zeros((len(matrix), 1)[: right.ndim])), (matrix.axes[0], STRETCH)[: right.ndim], place=matrix.place
     )

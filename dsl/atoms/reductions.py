@@ -13,8 +13,9 @@ from plainopt.dsl.atoms.distances import SquaredDistances
 from plainopt.dsl.atoms.elementwise import Exp, exp
 from plainopt.dsl.atoms.piecewise import ABS, LARGEST
 from plainopt.dsl.core.arithmetic import ONE, RATIO, SQUARE, Add, Flat, imaginary, real, squared_modulus
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.linear import Monotone, broadcast, concatenate, cut, reshape, total
-from plainopt.dsl.core.matrix import Array, Sparse
+from plainopt.dsl.core.matrix import DERIVATIVES, Array, Sparse
 from plainopt.dsl.core.tree import CONVEX, INCREASING, LIKE_ABS, NONNEGATIVE, Node, Shape
 from plainopt.dsl.surface import operators
 from plainopt.dsl.surface.conversion import expression, numbers, real_numbers
@@ -95,6 +96,7 @@ class CumulativeSum(Monotone):
     def to_matrix(self, node: Node) -> Sparse:
         from scipy import sparse
 
+        require_room(node.size * node.shape[self.axis], DERIVATIVES)
         before, after = (sparse.eye_array(math.prod(s)) for s in (node.shape[: self.axis], node.shape[self.axis + 1 :]))
         return sparse.csr_array(sparse.kron(before, sparse.kron(np.tri(node.shape[self.axis]), after, "csr"), "csr"))
 

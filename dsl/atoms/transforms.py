@@ -10,8 +10,9 @@ import numpy as np
 
 from plainopt.dsl.atoms.axes import Axes, chosen_axes, one_axis
 from plainopt.dsl.core.arithmetic import Bilinear, conjugate
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.linear import Linear, Pad, broadcast, concatenate, cut, gather, positions, reshape, window
-from plainopt.dsl.core.matrix import Array, Matrix
+from plainopt.dsl.core.matrix import DERIVATIVES, Array, Matrix
 from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
 from plainopt.dsl.core.values import dense
 from plainopt.dsl.surface.conversion import expression, integer, integers, numbers, real_numbers, switch, word
@@ -80,6 +81,7 @@ class Correlate(Bilinear):
         from scipy.sparse import csr_array
 
         image, kernel = node.children
+        require_room(node.size * kernel.size, DERIVATIVES)
         read = np.lib.stride_tricks.sliding_window_view(positions(image.shape), kernel.shape).reshape(node.size, -1)
         if k:
             return jacobian.left(dense(value(image)).ravel()[read])
@@ -266,5 +268,6 @@ def roll(x: Operand, k: Operand = 1, *, axis: Axes = None) -> Expr:
     """Each entry moved k places on, those from the end coming round to the start."""
     given = numbers(x)
     along = one_axis(given, axis, "`roll`")
+    require_room(given.shape[along])
     index = np.roll(np.arange(given.shape[along]), integer(k, "the shift"))
     return given.with_node(gather(given.node, index, given.lead + along), given.axes)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from plainopt.dsl.core.linear import broadcast, positions, unbroadcast
+from plainopt.dsl.core.limits import require_room
+from plainopt.dsl.core.linear import broadcast, is_scattered, positions, scattered_sum, unbroadcast
 from plainopt.dsl.core.matrix import Array, Matrix, Sparse, is_sparse
 from plainopt.dsl.core.tree import (
     AFFINE,
@@ -72,6 +73,7 @@ class Elementwise(Atom):
         if partial is None:
             return Matrix(node.size, jacobian.width)
         if node.children[k].shape != node.shape:
+            require_room(node.size)
             jacobian = jacobian.take(np.broadcast_to(positions(node.children[k].shape), node.shape).ravel())
         if partial is ONE:
             return jacobian
@@ -357,9 +359,25 @@ def add(terms: Sequence[Node], signs: Sequence[int] | None = None) -> Node:
             flat = [(sign * inner, child) for inner, child in summands(term)]
         elif literal(term) != 0:
             flat.append((sign, term))
+    if len(flat) > WIDEST_MERGE:
+        flat = _with_scatters_joined(flat)
     if len(flat) > 1:
         return Add(tuple([sign for sign, _ in flat]))(*[term for _, term in flat])
     return NOTHING if not flat else flat[0][1] if flat[0][0] > 0 else -flat[0][1]
+
+
+def _with_scatters_joined(terms: list[tuple[int, Node]]) -> list[tuple[int, Node]]:
+    """The gradient of n lines that each use `x[k]` would otherwise fill n arrays as long as x."""
+    alike: dict[tuple[int, Shape], list[Node]] = {}
+    others = []
+    for sign, term in terms:
+        if is_scattered(term):
+            alike.setdefault((sign, term.shape), []).append(term)
+        else:
+            others.append((sign, term))
+    if len(terms) - len(others) <= WIDEST_MERGE:
+        return terms
+    return others + [(sign, scattered_sum(group)) for (sign, _), group in alike.items()]
 
 
 def multiply(a: Node, b: Node) -> Node:

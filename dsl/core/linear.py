@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from plainopt.dsl.core.matrix import Array, Matrix, Sparse, add_up
+from plainopt.dsl.core.limits import require_room
+from plainopt.dsl.core.matrix import DERIVATIVES, Array, Matrix, Sparse, add_up
 from plainopt.dsl.core.tree import AFFINE, INCREASING, ZERO, Atom, Evaluate, Node, Shape, Signs, Step
 
 Bounds = tuple[tuple[int, int, int], ...]  # For each axis, the arguments of a `range`.
 SHORT_ROW = 8
+LONGEST_VIEW = 2**58  # NumPy counts a view's bytes as if they were there.
+SPARSE_FROM = 10**6  # A matrix with fewer entries costs little to make dense.
 
 
 class Linear(Atom):
@@ -38,6 +41,7 @@ class Linear(Atom):
             unit.flat[position] = 1
             columns.append(csr_array(self.value(unit).reshape(1, -1)))
             unit.flat[position] = 0
+            require_room(columns[0].nnz * unit.size, DERIVATIVES)
         return vstack(columns).T.tocsr()
 
     def forward(self, node: Node, k: int, jacobian: Matrix, value: Evaluate) -> Matrix:
@@ -63,6 +67,7 @@ class Selection(Monotone):
         return jacobian.take(self.sources(node).ravel())
 
     def sources(self, node: Node) -> Array:
+        require_room(node.size)
         return np.asarray(self.value(positions(node.children[0].shape)))
 
 
@@ -77,7 +82,8 @@ class Summation(Monotone):
 
 
 def positions(shape: Shape) -> Array:
-    return np.arange(math.prod(shape)).reshape(shape)
+    require_room(count := math.prod(shape))
+    return np.arange(count).reshape(shape)
 
 
 def _window(shape: Shape, bounds: Bounds) -> Array:
@@ -106,6 +112,7 @@ class Reshape(Selection):
         return x.reshape(self.target)
 
     def sparse_value(self, x: Sparse) -> Sparse:
+        require_room(max(self.target, default=0))
         return x.reshape(self.target).tocsr() if len(self.target) == 2 else None
 
     def reverse(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -119,7 +126,7 @@ class Reshape(Selection):
 
 
 class Transpose(Selection):
-    name, view = "transpose", True
+    name, view, picks = "transpose", True, True
 
     def __init__(self, order: tuple[int, ...]) -> None:
         self.order = order
@@ -146,7 +153,7 @@ class Transpose(Selection):
 
 
 class Broadcast(Selection):
-    name, view = "broadcast", True
+    name, view, picks = "broadcast", True, True
 
     def __init__(self, target: Shape) -> None:
         self.target = target
@@ -155,6 +162,8 @@ class Broadcast(Selection):
         return self.target
 
     def value(self, x: Array) -> Array:
+        if (count := math.prod(self.target)) > LONGEST_VIEW:
+            require_room(count)
         return np.broadcast_to(x, self.target)
 
     def reverse(self, node: Node, k: int, cotangent: Node) -> Node:
@@ -162,7 +171,7 @@ class Broadcast(Selection):
 
 
 class Slice(Selection):
-    name, view = "slice", True
+    name, view, picks = "slice", True, True
 
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
@@ -255,6 +264,24 @@ class Gather(Selection):
 
     def adjoint(self, node: Node, k: int, cotangent: Node) -> Node:
         return SegmentSum(self.index, node.children[0].shape[0])(cotangent)
+
+
+class Cells(Selection):
+    """Single entries of a matrix of data, which a sparse one gives up without becoming dense."""
+
+    name, picks = "entries", True
+
+    def __init__(self, rows: Array, columns: Array) -> None:
+        self.rows, self.columns = rows, columns
+
+    def shape(self, *children: Node) -> Shape:
+        return self.rows.shape
+
+    def value(self, x: Array) -> Array:
+        return x[self.rows, self.columns]
+
+    def sparse_value(self, x: Sparse) -> Array:
+        return np.asarray(x.tocsr()[self.rows, self.columns])
 
 
 class SegmentSum(Summation):
@@ -423,6 +450,18 @@ def concatenate(parts: Sequence[Node], axis: int = 0) -> Node:
     for part in parts:
         edges.append(edges[-1] + part.shape[axis])
     return Concatenate(axis, tuple(edges))(*parts)
+
+
+def is_scattered(node: Node) -> bool:
+    """Whether it is a few entries among zeros, as the adjoint of an index is."""
+    return type(node.op) in (Pad, SegmentSum) and SHORT_ROW * node.children[0].size <= node.size
+
+
+def scattered_sum(terms: Sequence[Node]) -> Node:
+    """The sum of such nodes of one shape, at the cost of their few entries."""
+    index = np.concatenate([cast(Summation, term.op).targets(term, 0).ravel() for term in terms])
+    entries = concatenate([flatten(term.children[0]) for term in terms])
+    return reshape(SegmentSum(index, terms[0].size)(entries), terms[0].shape)
 
 
 def stack(parts: Sequence[Node], axis: int = 0) -> Node:

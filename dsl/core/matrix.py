@@ -12,9 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from plainopt.dsl.core.limits import require_room
+
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # A scipy.sparse array. SciPy is imported only by models that need it.
 
+DERIVATIVES = "The coefficients of this"
 MOST_PARTS = 16  # More sparse parts than this are joined, so that a long sum costs linear time.
 BLOCK_ROWS = 8192  # Rows that are worked on at once: a few dozen such vectors stay in the processor's cache.
 
@@ -32,6 +35,7 @@ def add_up(index: Array, values: Array, length: int) -> Array:
 
 def runs(starts: Array, counts: Array) -> tuple[Array, Array]:
     """For the ranges `start … start + count`, one after another: which range, and each member."""
+    require_room(counts.sum(), DERIVATIVES)
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) + (starts - (np.cumsum(counts) - counts))[owner]
 
@@ -126,6 +130,8 @@ class Matrix:
 
     def take(self, index: Array) -> Matrix:
         """The given rows."""
+        for panel in self.panels:
+            require_room(len(index) * len(panel.columns), DERIVATIVES)
         panels = [Panel(panel.scaled(index), panel.columns) for panel in self.panels]
         if all(part.rows is None for part in self.entries):
             entries = [Entries(None, part.columns[index], part.values[index]) for part in self.entries]
@@ -139,6 +145,7 @@ class Matrix:
 
     def scatter(self, targets: Array, height: int) -> Matrix:
         """Row k added to row `targets[k]` of a new matrix."""
+        require_room(height)
         if height == 1:
             summed = [
                 Panel((array.sum(axis=0) if scale is None else scale @ array)[None], columns)
@@ -153,6 +160,8 @@ class Matrix:
     def left(self, factor: Array | Sparse) -> Matrix:
         """`factor @ self`."""
         height, entries = factor.shape[0], []
+        for panel in self.panels:
+            require_room(height * len(panel.columns), DERIVATIVES)
         panels = [Panel(_product(factor, panel), panel.columns) for panel in self.panels]
         if self.entries and is_sparse(factor):
             product = (factor @ Matrix(self.height, self.width, self.entries).sparse()).tocoo()
@@ -194,6 +203,7 @@ class Matrix:
 
     def gram(self) -> Array:
         """MᵀM of a real matrix, a block of rows at a time."""
+        require_room(self.width**2, DERIVATIVES)
         if not self.panels and len(self.entries) == 1 and self.entries[0].rows is None:
             return np.diag(add_up(self.entries[0].columns, self.entries[0].values ** 2, self.width))
         if not self.panels and self.height * self.width > max(20 * self.stored, 100_000):
@@ -233,6 +243,7 @@ class Matrix:
         first, last, _ = rows.indices(self.height)
         arrays = [panel.scaled(rows) for panel in self.panels]
         dtype = np.result_type(float, *{a.dtype for a in arrays}, *{part.values.dtype for part in self.entries})
+        require_room((last - first) * self.width, DERIVATIVES)
         result = np.zeros((last - first, self.width), dtype)
         for panel, array in zip(self.panels, arrays):
             result[:, _as_slice(panel.columns)] += array

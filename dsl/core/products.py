@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from plainopt.dsl.core.arithmetic import Bilinear, conjugate
+from plainopt.dsl.core.limits import MOST_ENTRIES, require_room
 from plainopt.dsl.core.linear import broadcast, positions, reshape, swap_last, total, unbroadcast
-from plainopt.dsl.core.matrix import Array, Matrix, Sparse, is_sparse
+from plainopt.dsl.core.matrix import DERIVATIVES, Array, Matrix, Sparse, is_sparse
 from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
 from plainopt.dsl.core.values import dense
 
@@ -30,7 +31,13 @@ class MatrixProduct(Bilinear):
         return a @ b
 
     def sparse_value(self, a: Any, b: Any) -> Any:
-        return a @ b if a.ndim == b.ndim == 2 else None
+        if not a.ndim == b.ndim == 2:
+            return None
+        if (entries := a.shape[0] * b.shape[1]) > MOST_ENTRIES:
+            if is_sparse(a) and is_sparse(b):  # It is at least as full as its fullest column times row.
+                entries = (np.diff(a.tocsc().indptr) * np.diff(b.tocsr().indptr).astype(float)).max(initial=0)
+            require_room(entries)
+        return a @ b
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
         return super().steps(arguments, out) if any(map(is_sparse, arguments)) else [(np.matmul, (*arguments, out))]
@@ -67,6 +74,8 @@ def product_matrix(fixed: Array | Sparse, shape: Shape, *, on_left: bool) -> Arr
     from scipy import sparse
 
     if fixed.ndim == len(shape) == 2:
+        stored = fixed.size if is_sparse(fixed) else int(np.count_nonzero(fixed))
+        require_room(stored * shape[on_left], DERIVATIVES)
         factors = (fixed, sparse.eye_array(shape[1])) if on_left else (sparse.eye_array(shape[0]), fixed.T)
         return sparse.csr_array(sparse.kron(*factors, format="csr"))
     rows, columns, values = _triples(dense(fixed), shape, on_left=on_left)
@@ -79,6 +88,7 @@ def _triples(fixed: Array, shape: Shape, *, on_left: bool) -> tuple[Array, Array
         values, columns = np.broadcast_arrays(fixed[..., None], positions(shape)[..., None, :, :])
     else:
         values, columns = np.broadcast_arrays(fixed[..., None, :, :], positions(shape)[..., None])
+    require_room(values.size, DERIVATIVES)
     rows = np.broadcast_to(positions((*values.shape[:-2], 1, values.shape[-1])), values.shape)
     return rows.ravel(), columns.ravel(), values.ravel()
 

@@ -15,11 +15,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from plainopt.dsl.core.arithmetic import MULTIPLY, Add, Elementwise, summands
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.linear import Overlay, Pad, Sum
 from plainopt.dsl.core.matrix import BLOCK_ROWS, Array
 from plainopt.dsl.core.products import PRODUCT
 from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Slot, Step, literal, varies, walk
-from plainopt.dsl.core.values import Values, dense, require_room
+from plainopt.dsl.core.values import Values, dense
 
 KEPT_ENTRIES = 200_000  # A workspace no larger than this serves the thread's next solve too.
 

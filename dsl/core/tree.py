@@ -99,6 +99,7 @@ class Atom:
     data_only = False  # Such as a comparison: it may see variables only in `show`.
     symmetric = False  # Its argument must be a symmetric or Hermitian matrix.
     opaque = False  # A linear map whose matrix is dense, or slow to find.
+    picks = False  # It reads no more entries of its argument than its value needs, and copies no others.
     view = False  # `value` returns a view of its argument, so a compiled program needs no step for it.
 
     def __call__(self, *children: Node) -> Node:

@@ -8,26 +8,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from plainopt.dsl.core.limits import MOST_ENTRIES as MOST_ENTRIES
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.tree import NONNEGATIVE, NONPOSITIVE, Constant, Node, Slot, literal, walk
 from plainopt.grammar.errors import ModelError
 
 Answer = TypeVar("Answer")
-MOST_ENTRIES = 10**8
-
-
-def require_room(entries: float, what: str = "This array") -> None:
-    if entries > MOST_ENTRIES:
-        raise ModelError(
-            f"{what} would hold {entries:.3g} numbers, and the limit for a dense array is {MOST_ENTRIES:.0e}.",
-            "Check its sizes, or supply the data as a sparse matrix.",
-        )
 
 
 def dense(value: Any) -> Array:
+    """For a reader of every entry."""
     if is_sparse(value):
         require_room(value.shape[0] * value.shape[1], "A sparse matrix that is used entry by entry")
         value = value.toarray()
+    elif value.size > MOST_ENTRIES and 0 in value.strides:  # A broadcast, which takes no room until it is read whole.
+        require_room(value.size)
     return value  # type: ignore[no-any-return]
 
 
@@ -50,7 +46,8 @@ class Values:
         return extended
 
     def __call__(self, node: Node) -> Array:
-        return value if type(value := self.stored(node)) is np.ndarray else dense(value)
+        value = self.stored(node)
+        return value if type(value) is np.ndarray and value.size <= MOST_ENTRIES else dense(value)
 
     def stored(self, root: Node) -> Any:
         """The value, sparse if it can be."""
@@ -84,10 +81,12 @@ class Values:
         if type(op) is Slot:
             return op.load(self.inputs)
         arguments = [self.known[child] for child in node.children]
-        if any([type(argument) is not np.ndarray for argument in arguments]):  # noqa: C419
-            if (result := op.sparse_value(*arguments)) is not None:
-                return result if is_sparse(result) else np.asarray(result)
-            arguments = [dense(argument) for argument in arguments]
+        if any([type(argument) is not np.ndarray or argument.size > MOST_ENTRIES for argument in arguments]):  # noqa: C419
+            arguments = [argument if op.picks or is_sparse(argument) else dense(argument) for argument in arguments]
+            if any(map(is_sparse, arguments)):
+                if (result := op.sparse_value(*arguments)) is not None:
+                    return result if is_sparse(result) else np.asarray(result)
+                arguments = [dense(argument) for argument in arguments]
         if node.shape and not op.view:
             require_room(node.size)
         return np.asarray(op.value(*arguments))
@@ -137,7 +136,7 @@ class Facts:
 
 
 def _sign(value: Any) -> int:
-    numbers = value.data if is_sparse(value) else value
+    numbers = value.data if is_sparse(value) else dense(value)
     if numbers.size > 1000 and not _sign(numbers.flat[:100]):
         return 0
     return int(NONNEGATIVE * (numbers.min(initial=0) >= 0) + NONPOSITIVE * (numbers.max(initial=0) <= 0))
@@ -150,6 +149,6 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def all_finite(value: Any) -> bool:
-    numbers = value.data if is_sparse(value) else value
+    numbers = value.data if is_sparse(value) else dense(value)
     flat = numbers.ravel("K")
     return cmath.isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())  # BLAS reads it fastest, but may overflow.

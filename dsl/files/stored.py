@@ -1,16 +1,21 @@
 """Formats that programs write: JSON, NumPy, MATLAB, Matrix Market and images."""
 
 import json
+import math
+import zipfile
 from collections import Counter
 from dataclasses import replace
 from io import BytesIO
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.files.columns import Array, floats
 from plainopt.dsl.files.frames import from_columns
 from plainopt.grammar.errors import ModelError
+
+GREY = ("1", "L", "LA")
 
 
 def read_json(text: str, origin: str) -> Any:
@@ -77,6 +82,12 @@ def _from_json(value: Any, origin: str) -> Any:
 def read_numpy(data: bytes, origin: str) -> Any:
     if not data.startswith((b"\x93NUMPY", b"PK")):  # NumPy would take it for a pickle, and advise loading it as one.
         raise ValueError("it does not start as NumPy's files do")
+    if data.startswith(b"PK"):
+        with zipfile.ZipFile(BytesIO(data)) as archive:
+            for member in archive.namelist():
+                _require_declared_room(archive.open(member), f"{origin}, `{member.removesuffix('.npy')}`")
+    else:
+        _require_declared_room(BytesIO(data), origin)
     try:
         loaded = np.load(BytesIO(data), allow_pickle=False)
         if isinstance(loaded, np.ndarray):
@@ -84,13 +95,22 @@ def read_numpy(data: bytes, origin: str) -> Any:
         if {"format", "shape", "data"} <= set(loaded) and loaded["format"].dtype.kind in "SU":
             from scipy.sparse import load_npz
 
-            return _from_sparse(load_npz(BytesIO(data)))
+            return _from_sparse(load_npz(BytesIO(data)), origin)
         return {name: _from_array(loaded[name], f"{origin}, `{name}`") for name in loaded}
     except ValueError as error:
         if "allow_pickle" not in str(error):
             raise
         cause = f"{origin} holds Python objects, and loading those could run code."
         raise ModelError(cause, "Save arrays of numbers or of strings, as from `astype(float)`.") from None
+
+
+def _require_declared_room(file: IO[bytes], origin: str) -> None:
+    """NumPy takes the memory that a header asks for before it reads on."""
+    from numpy.lib import format
+
+    read_header = format.read_array_header_1_0 if format.read_magic(file) == (1, 0) else format.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    require_room(math.prod(shape) * max(dtype.itemsize // 16, 1), origin)
 
 
 def _from_array(values: Array, origin: str) -> Any:
@@ -101,19 +121,23 @@ def _from_array(values: Array, origin: str) -> Any:
     return floats(values) if values.dtype.kind in "iufc" else values.astype(str)
 
 
-def _from_sparse(matrix: Any) -> Any:
+def _from_sparse(matrix: Any, origin: str) -> Any:
     from scipy.sparse import csr_array
 
+    require_room(matrix.shape[0], f"One column of {origin}")
     if hasattr(matrix, "check_format"):  # SciPy trusts indices, and damaged ones would crash it.
         matrix.check_format()
     return floats(csr_array(matrix))
 
 
 def read_matlab(data: bytes, origin: str) -> dict[str, Any]:
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
     if data.startswith(b"MATLAB 7.3"):
         raise ModelError(f"{origin} is in MATLAB's HDF5 format, 7.3.", "Save it with `save(…, '-v7')`.")
+    for name, shape, kind in whosmat(BytesIO(data)):
+        if kind not in ("sparse", "logical"):  # A logical matrix may be sparse too.
+            require_room(math.prod(shape), f"{origin}, `{name}`")
     return _from_struct({name: value for name, value in loadmat(BytesIO(data)).items() if not name.startswith("__")})
 
 
@@ -122,7 +146,7 @@ def _from_struct(fields: dict[str, Any]) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for name, value in fields.items():
         if hasattr(value, "tocsr"):
-            entries[name] = _from_sparse(value)
+            entries[name] = _from_sparse(value, f"`{name}`")
         elif type(value) is not np.ndarray:
             continue
         elif value.dtype.names:
@@ -140,28 +164,35 @@ def _from_struct(fields: dict[str, Any]) -> dict[str, Any]:
 def read_matrix_market(data: bytes, origin: str) -> Any:
     from scipy.io import mminfo, mmread
 
+    n, width, stored, layout, _, symmetry = mminfo(BytesIO(data + b"\n"))
+    require_room(n * width if layout == "array" else stored, origin)
     matrix = mmread(BytesIO(data + b"\n"))
     if isinstance(matrix, np.ndarray):
-        n, *_, symmetry = mminfo(BytesIO(data))
         entries = sum(1 for line in data.splitlines() if line.strip()[:1] not in b"%") - 1
         if symmetry != "general" and entries < n * (n - 1 if symmetry == "skew-symmetric" else n + 1) // 2:
             raise ValueError("it ends too early")  # SciPy would fill the triangle with zeros.
         return floats(matrix[:, 0] if matrix.shape[1] == 1 else matrix)
-    return _from_sparse(matrix)
+    return _from_sparse(matrix, origin)
 
 
 def read_image(data: bytes, origin: str) -> Array:
     """Rows × columns for grey, with a last axis of 3 for colour, upright and on white as a viewer shows it."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import ImageOps
+    from PIL.JpegImagePlugin import JpegImageFile
+    from PIL.PngImagePlugin import PngImageFile
 
-    try:
-        image = ImageOps.exif_transpose(Image.open(BytesIO(data), formats=["PNG", "JPEG"]))
-    except UnidentifiedImageError:
-        raise ValueError("it is neither PNG nor JPEG") from None
+    if not data.startswith((b"\x89PNG", b"\xff\xd8")):
+        raise ValueError("it is neither PNG nor JPEG")
+    # `Image.open` would apply a limit of its own, with a warning.
+    file = (PngImageFile if data.startswith(b"\x89PNG") else JpegImageFile)(BytesIO(data))
+    require_room(file.width * file.height * (1 if file.mode in GREY or file.mode.startswith("I") else 3), origin)
+    image = ImageOps.exif_transpose(file)
+    if image.mode in ("L", "RGB") and not image.has_transparency_data:
+        return np.asarray(image, np.float64) / 255
     if image.mode.startswith("I"):
         return np.asarray(image, np.float64) / 65535
     pixels = np.asarray(image.convert("RGBA")) / 255
     colour, alpha = pixels[..., :3], pixels[..., 3:]
-    grey = image.mode in ("1", "L", "LA") or (image.mode == "P" and (colour == colour[..., :1]).all())
+    grey = image.mode in GREY or (image.mode == "P" and (colour == colour[..., :1]).all())
     shown: Array = colour * alpha + (1 - alpha)
     return shown[..., 0].copy() if grey else shown

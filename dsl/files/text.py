@@ -12,6 +12,8 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.is_dir():
             raise ModelError(f"`{path}` is a folder.", "Name a file in it.")
+        if path.is_char_device() or path.is_block_device():
+            raise ModelError(f"`{path}` is a device, which may never end.", "Name a file.")
         return path.read_bytes()
     except FileNotFoundError:
         near = nearest(path.name, (other.name for other in path.parent.glob("*")))

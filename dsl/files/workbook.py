@@ -1,11 +1,19 @@
 """One sheet of a spreadsheet."""
 
-from functools import partial
+import re
+import zipfile
 from io import BytesIO
+from typing import Any
+from xml.etree import ElementTree
 
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.files.cells import text_of
 from plainopt.dsl.files.table import choose
 from plainopt.grammar.errors import ModelError
+
+FILLED_CELL = re.compile(rb'c [^<>]*?\br="([A-Z]+)([0-9]+)"[^<>/]*>(?!</)')
+PARTS = ("workbook.xml", "_rels/workbook.xml.rels")
+CHUNK = 1 << 20
 
 
 def read_sheet(data: bytes, sheet: str | int | None, name: str) -> tuple[list[list[str]], str]:
@@ -13,7 +21,11 @@ def read_sheet(data: bytes, sheet: str | int | None, name: str) -> tuple[list[li
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     book = CalamineWorkbook.from_filelike(BytesIO(data))
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+
+    def load(title: str) -> Any:
+        require_room(_extent(data, title), f"From A1 to its last cell, sheet `{title}` of {name}")
+        return book.get_sheet_by_name(title, load_merged_cells=False)
+
     titles = tuple(book.sheet_names)
     if sheet is None:
         visible = (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible)
@@ -31,3 +43,31 @@ def read_sheet(data: bytes, sheet: str | int | None, name: str) -> tuple[list[li
         cause = f"{name} has several sheets, and the first, `{title}`, holds only lines of text."
         raise ModelError(cause, f'Name the one to read, as in `sheet="{other}"`.')
     return [list(map(text_of, row)) for row in rows], f"{name}, sheet `{title}`" if titles[1:] else name
+
+
+def _extent(data: bytes, title: str) -> int:
+    """The cells that an .xlsx sheet spans. The library lays them all out, and aborts the process if it cannot."""
+    if not data.startswith(b"PK") or "xl/workbook.xml" not in (archive := zipfile.ZipFile(BytesIO(data))).namelist():
+        return 0
+    sheets, links = (ElementTree.fromstring(archive.read(f"xl/{part}")) for part in PARTS)
+    ids = {
+        value
+        for sheet in sheets.iterfind(".//{*}sheet")
+        if sheet.get("name") == title
+        for value in sheet.attrib.values()
+    }
+    targets = tuple(link.get("Target", "").lower() for link in links if link.get("Id") in ids)
+    height = width = 0
+    for member in archive.namelist():
+        if f"/{member.lower()}".endswith(targets):
+            file, tail = archive.open(member), b""
+            while chunk := file.read(CHUNK):
+                if cells := FILLED_CELL.findall(tail + chunk):
+                    columns, rows = map(set, zip(*cells))
+                    height, width = max(height, *map(int, rows)), max(width, *map(_column_number, columns))
+                tail = chunk[-200:]
+    return height * width
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**k for k, letter in enumerate(reversed(letters)))

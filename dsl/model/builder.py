@@ -11,11 +11,13 @@ import numpy as np
 
 from plainopt.dsl.atoms.piecewise import MAXIMUM
 from plainopt.dsl.core.arithmetic import NOTHING, ONE
+from plainopt.dsl.core.limits import TooLarge, require_room
 from plainopt.dsl.core.linear import broadcast, flatten, gather, reshape
 from plainopt.dsl.core.tree import Node, Rewriter, Unknown, literal, unknown, varies, walk
-from plainopt.dsl.core.values import Facts, require_room
+from plainopt.dsl.core.values import Facts
 from plainopt.dsl.model.conform import conformed
 from plainopt.dsl.model.gaps import require_numbers, without_gaps
+from plainopt.dsl.model.nesting import require_shallow
 from plainopt.dsl.model.packing import packed
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Named, Problem, Source, Variable
 from plainopt.dsl.surface import conversion
@@ -154,6 +156,7 @@ class Builder:
             limit, never = (right, np.inf) if left.degree else (left, -np.inf)
             never = never if operator == "<=" else -never
             if (number := literal(limit)) is None or number == never:
+                require_room(math.prod(shape))
                 idle = self.facts.ask(lambda values: np.flatnonzero(np.broadcast_to(values(limit) == never, shape)))
                 if len(idle):
                     rows = np.delete(np.arange(math.prod(shape)), idle)
@@ -197,6 +200,7 @@ class Builder:
                     "Use `max`, `min` or `abs`, or model the choice with a binary variable.",
                     self.source.places.get(node),
                 )
+        require_shallow(order, self.source.places)
         filled = without_gaps(roots, [node for node in order if not node.degree], facts, self.source)
         if not filled:
             return Problem(list(self.variables), goal, self.maximize, list(self.constraints))
@@ -205,6 +209,21 @@ class Builder:
             Constraint(c.id, fill(c.left), c.relation, fill(c.right), fill(c.difference)) for c in self.constraints
         ]
         return Problem(list(self.variables), fill(goal), self.maximize, constraints)
+
+
+def largest_statement(
+    error: TooLarge, goal: Node | None, constraints: Sequence[Constraint], source: Source
+) -> Place | None:
+    """The one with an array of the size that was refused or else, for a matrix of coefficients, with most entries."""
+    roots = {OBJECTIVE: goal or NOTHING} | {constraint.id: constraint.difference for constraint in constraints}
+    seen: set[Node] = set()
+
+    def weight(id: int) -> tuple[bool, int]:
+        seen.update(own := walk([roots[id]], seen))
+        built = [node for node in own if node.children]
+        return any(node.size == error.entries for node in built), sum(node.size for node in built if node.degree)
+
+    return source.names[max(roots, key=weight)].place
 
 
 def sides_of(relation: Relation) -> list[Expr]:

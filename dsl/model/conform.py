@@ -11,9 +11,10 @@ import numpy as np
 
 from plainopt.dsl.core.arithmetic import WHERE
 from plainopt.dsl.core.conditions import NO_NUMBER, Missing
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.linear import broadcast, concatenate, flatten, gather, reshape
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.values import Facts, Values, require_room
+from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.data import DataTable, Stored, datum, slot
 from plainopt.dsl.model.inputs import Inputs
 from plainopt.dsl.model.saved import Labelled, flattened, saved_value

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
 
+from plainopt.dsl.core.limits import require_tuples
 from plainopt.dsl.model.data import DataTable
 from plainopt.dsl.model.saved import labels_of
 from plainopt.dsl.surface import conversion
@@ -22,6 +23,7 @@ def as_set(value: Any) -> Labels:
     if isinstance(value, DataTable):
         return value.keys()
     if isinstance(value, Expr) and value.ndim in (1, 2):
+        require_tuples(len(value))
         codes, vocabulary = conversion.labels_in(value.alone())
         return without_repeats(
             Labels([Column(part, vocabulary) for part in codes.reshape(len(codes), -1 if len(codes) else 1).T])
@@ -34,6 +36,8 @@ def python_set(labels: Iterable[Any]) -> Labels:
         return labels
     if isinstance(labels, (str, set, frozenset)) or not isinstance(labels, Iterable):
         raise ModelError("A set needs its labels in an order.", "Pass a list, such as `sorted(labels)`.")
+    if isinstance(labels, Sized):
+        require_tuples(len(labels))
     if hasattr(labels, "nlevels"):
         return conversion.pandas_labels(labels)
     members = [tuple(member) if isinstance(member, (list, np.ndarray)) else member for member in labels]
@@ -68,4 +72,5 @@ def columns(table: Any) -> Labels:
 def unique(labels: Any) -> Labels:
     """The distinct labels in a column, in the order in which they first appear."""
     codes, vocabulary = conversion.labels_in(conversion.expression(labels).alone())
-    return Labels([Column(codes.ravel(), vocabulary)]).distinct()
+    require_tuples(len(distinct := Labels([Column(codes.ravel(), vocabulary)]).distinct()))
+    return distinct

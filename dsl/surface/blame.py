@@ -9,7 +9,9 @@ import numpy as np
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.tree import Constant, Node, Slot, walk
 from plainopt.dsl.core.values import Values
-from plainopt.grammar.errors import ModelError, Place
+from plainopt.grammar.errors import ModelError, Place, too_large
+
+GROWING = ("^", "*", "/", "square")  # With no zero among their arguments, only overflow makes these infinite.
 
 
 def _entries(value: Array) -> Array:
@@ -18,6 +20,10 @@ def _entries(value: Array) -> Array:
 
 def _is_bad(value: Array) -> Array:
     return ~np.isfinite(_entries(value))
+
+
+def _is_ordinary(value: Array) -> bool:
+    return bool(_entries(value).all() and not _is_bad(value).any())
 
 
 def not_finite(
@@ -44,6 +50,8 @@ def not_finite(
         position = int(np.argmax(_is_bad(values(node))))
         found = values(node).flat[position]
     text = f"`{place.text}`" if place else title[:1].upper() + title[1:]
+    if np.isinf(found) and node.op.name in GROWING and all(_is_ordinary(values.stored(c)) for c in node.children):
+        return too_large(text + entry(node, position), place)
     needs = f"`{node.op.name}` needs {node.op.domain}" if node.op.domain else "A finite number is needed"
     return ModelError(
         f"{text} gives {found:g}{entry(node, position)}. {needs}.", "Check the values that go into it.", place

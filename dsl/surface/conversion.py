@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import datetime
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from plainopt.dsl.core.conditions import Missing
+from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.linear import stack
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.tree import Constant, Node, constant, literal
-from plainopt.dsl.core.values import NeedsSolution
+from plainopt.dsl.core.values import NeedsSolution, dense
 from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import CONDITION, NUMBER, STRETCH, TEXT, TRANSPOSED, Axis, Expr, Operand, Relation
 from plainopt.dsl.surface.frames import innermost
 from plainopt.dsl.surface.labels import Column, Labels, spelt, without_repeats
-from plainopt.grammar.errors import ModelError
+from plainopt.grammar.errors import ModelError, too_large
+
+EXACT_BELOW = 2**53  # Larger integers lose digits in floating point.
+LARGEST_COPIED = 10**5  # A list of larger arrays is built only if it is used.
 
 
 def expression(value: Any) -> Expr:
@@ -26,6 +31,8 @@ def expression(value: Any) -> Expr:
         return value
     if isinstance(value, (bool, np.bool_)):
         return Expr(constant(float(value)), kind=CONDITION)
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise too_large("This integer")
     if isinstance(value, (int, float, complex, np.number)):
         return Expr(constant(value), (), place=f"{value:g}")
     if isinstance(value, str):
@@ -50,6 +57,8 @@ def expression(value: Any) -> Expr:
         return expression(value.to_numpy()).moved(lambda node: node, axes, None).at(str(name or "the table"))
     if isinstance(value, (list, tuple)) and not all(isinstance(item, (int, float)) for item in value):
         return array_of([expression(item) for item in value])
+    if isinstance(value, range):
+        require_room((value.stop - value.start) // value.step)
     array = np.asarray(value) if isinstance(value, (list, tuple, range)) or hasattr(value, "__array__") else None
     if array is None:
         kind = type(value).__name__.lower()
@@ -61,7 +70,9 @@ def expression(value: Any) -> Expr:
     inserted = isinstance(value, np.ndarray) and array.ndim > 1
     axes = tuple([STRETCH if inserted and length == 1 else None for length in array.shape])
     kind = CONDITION if array.dtype == bool else NUMBER
-    return Expr(constant(numeric(array if array is not value else array.copy("K"))), axes, kind=kind, place="the array")
+    return Expr(
+        constant(numeric(array if array is not value else dense(array).copy("K"))), axes, kind=kind, place="the array"
+    )
 
 
 def _refuse(value: Array) -> NoReturn:
@@ -78,7 +89,7 @@ def numeric(value: Any) -> Any:
 
         compressed = csc_array if value.format == "csc" else csr_array
         return compressed(value, dtype=dtype) if value.ndim == 2 else value.toarray().astype(dtype)
-    return np.asarray(np.ma.filled(value.astype(dtype, copy=False), np.nan))
+    return np.asarray(np.ma.filled(dense(value).astype(dtype, copy=False), np.nan))
 
 
 def pandas_axes(value: Any) -> tuple[Axis, ...] | None:
@@ -120,15 +131,30 @@ def array_of(items: Sequence[Expr]) -> Expr:
             )
     frame = innermost([item.frame for item in items])
     if any(item.kind == TEXT for item in items):
-        words = np.array([labels_in(item.alone()).labels().tolist() for item in items], object)
-        column = Column.words(words.ravel().tolist())
-        return Expr.of_labels(Column(column.codes.reshape(words.shape), column.vocabulary))
+        return Expr.of_labels(_labels_of(items))
     kind = CONDITION if all(item.kind == CONDITION for item in items) else NUMBER
     nodes, axes, frame, facts = operators.aligned([numbers(item).lifted(frame) for item in items], "A list")
     arrays = [op.array for node in nodes if isinstance(op := node.op, Constant) and not is_sparse(op.array)]
-    if frame is None and len(arrays) == len(nodes):
-        return Expr(constant(np.array(arrays)), (None, *axes), None, facts, kind)
+    if frame is None and len(arrays) == len(nodes) and nodes[0].size <= LARGEST_COPIED:
+        require_room(len(nodes) * nodes[0].size)
+        listed = Expr(constant(array := np.array(arrays)), (None, *axes), None, facts, kind)
+        if any(item.words for item in items) and np.abs(array).max(initial=0) >= EXACT_BELOW and not (array % 1).any():
+            listed.words = Expr.of_labels(_labels_of(items)).words
+        return listed
     return Expr(stack(nodes, int(frame is not None)), (None, *axes), frame, facts, kind)
+
+
+def _labels_of(items: Sequence[Expr]) -> Column:
+    require_room(len(items) * items[0].node.size)
+    words = np.array([labels_in(item.alone()).labels().tolist() for item in items], object)
+    column = Column.words(words.ravel().tolist())
+    return Column(column.codes.reshape(words.shape), column.vocabulary)
+
+
+def long_integer(number: int) -> Expr:
+    """As a label it needs all its digits, and past 64 bits it is text, as it is in a table."""
+    words = Expr.of_labels(Column(np.array(number))).words if number < 2**63 else expression(str(number)).words
+    return Expr(constant(number), (), words=words)
 
 
 def leaves(mapping: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -180,8 +206,13 @@ def integers(value: Operand, role: str) -> Array:
     x = real_numbers(value, role.capitalize())
     found = exact(x)
     whole = np.rint(found)
+    if (wrong := np.abs(whole) > EXACT_BELOW).any():
+        raise x.error(
+            f"`{x.text}` gives {found[wrong].flat[0]:g}, and past 9e15 a computed number is too inexact for {role}.",
+            "Check its value. Write a long label in quotes.",
+        )
     # 0.1 * 30 is a whole number to its writer.
-    if (wrong := (np.abs(found - whole) > 1e-12 * np.abs(whole)) | (np.abs(whole) > 2**62)).any():
+    if (wrong := np.abs(found - whole) > 1e-12 * np.abs(whole)).any():
         raise x.error(
             f"{role.capitalize()} must be a whole number, but `{x.text}` gives {found[wrong].flat[0]:g}.",
             "Use an expression that comes out whole, such as `(n - n % 2) / 2`.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plainopt.dsl.core.conditions import NO_NUMBER
+from plainopt.dsl.core.limits import MOST_AXES, too_many_axes
 from plainopt.dsl.core.linear import broadcast, gather
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node, Shape, constant
@@ -44,6 +46,23 @@ class _Logic:
         return operators.logic("not", [self])
 
 
+@dataclass(slots=True)
+class _MovedWords:
+    source: Words
+    move: Callable[[Node], Node]
+
+    def __call__(self) -> tuple[Node, Vocabulary | None]:
+        """In a loop, since a chain of moves may be longer than Python's stack."""
+        moves, source = [self.move], self.source
+        while isinstance(source, _MovedWords):
+            moves.append(source.move)
+            source = source.source
+        codes, vocabulary = source()
+        for move in reversed(moves):
+            codes = move(codes)
+        return codes, vocabulary
+
+
 class Expr(_Logic):
     """An array expression in variables and data.
 
@@ -64,6 +83,8 @@ class Expr(_Logic):
         words: Words | None = None,
         place: Place | str | None = None,
     ) -> None:
+        if len(node.shape) > MOST_AXES:
+            raise too_many_axes(len(node.shape))
         self.node, self.frame, self.facts, self.kind, self.words, self.place = node, frame, facts, kind, words, place
         self.axes: tuple[Axis, ...] = (None,) * (len(node.shape) - (frame is not None)) if axes is None else axes
 
@@ -109,14 +130,8 @@ class Expr(_Logic):
 
     def moved(self, move: Callable[[Node], Node], axes: tuple[Axis, ...], frame: Frame | None) -> Expr:
         """The same entries, selected or rearranged."""
-        words = self.words
-
-        def moved_words() -> tuple[Node, Vocabulary | None]:
-            assert words
-            codes, vocabulary = words()
-            return move(codes), vocabulary
-
-        return Expr(move(self.node), axes, frame, self.facts, self.kind, words and moved_words, self.place)
+        words = None if self.words is None else _MovedWords(self.words, move)
+        return Expr(move(self.node), axes, frame, self.facts, self.kind, words, self.place)
 
     def lifted(self, frame: Frame | None) -> Expr:
         """With an entry for each row of a comprehension further in."""

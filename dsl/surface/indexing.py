@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plainopt.dsl.core.linear import Selection, gather, reshape, window
-from plainopt.dsl.core.matrix import Array, Sparse
-from plainopt.dsl.core.tree import Node, Shape, literal
+from plainopt.dsl.core.limits import require_room
+from plainopt.dsl.core.linear import SPARSE_FROM, Cells, gather, reshape, window
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node, literal
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import CONDITION, NUMBER, STRETCH, TEXT, Axis, Expr
 from plainopt.dsl.surface.frames import Frame, Unroll, innermost
 from plainopt.dsl.surface.labels import Column, Labels, members, spelt
 from plainopt.grammar.errors import ModelError, Place
-
-SPARSE_FROM = 10**6  # A matrix with fewer entries costs little to make dense.
 
 
 class Computed(NamedTuple):
@@ -33,24 +32,6 @@ class _Pick(NamedTuple):
     axes: tuple[Axis, ...]
     frame: Frame | None
     paired: bool = True  # Index arrays pair up entry by entry; a slice stands alone.
-
-
-class _Entries(Selection):
-    """Single entries of a matrix of data, which a sparse one gives up without becoming dense."""
-
-    name = "entries"
-
-    def __init__(self, rows: Array, columns: Array) -> None:
-        self.rows, self.columns = rows, columns
-
-    def shape(self, *children: Node) -> Shape:
-        return self.rows.shape
-
-    def value(self, x: Array) -> Array:
-        return x[self.rows, self.columns]
-
-    def sparse_value(self, x: Sparse) -> Array:
-        return np.asarray(x.tocsr()[self.rows, self.columns])
 
 
 def entry(x: Expr, items: Sequence[Any]) -> Expr | None:
@@ -171,6 +152,7 @@ def _slice(x: Expr, length: int, item: slice) -> range | _Pick:
     counts = np.maximum(-((start - np.minimum(stop, length)) // step), 0)
     if not len(counts) or counts.min() != counts.max():
         raise Unroll
+    require_room(len(counts) * int(counts[0]))
     return _Pick(start[:, None] + step * np.arange(counts[0]), (None,), frame, paired=False)
 
 
@@ -204,6 +186,7 @@ def _by_label(x: Expr, labels: Labels, items: list[Any]) -> range | _Pick:
     widest = max(parts, key=lambda part: part.ndim)
     if any(part.ndim and part.shape != widest.shape for part in parts):
         raise ModelError(f"The label arrays that index `{x.text}` must have one shape.", "Take them from one table.")
+    require_room(math.prod(widest.shape) * (frame.length if frame else 1))
     columns = []
     for part in parts:
         codes, vocabulary = conversion.labels_in(part.lifted(frame))
@@ -286,19 +269,20 @@ def _selected(x: Expr, picks: Sequence[range | _Pick | None]) -> Expr:
     flat = (
         np.zeros((), np.intp) if x.frame is None or frame is None else frame.rows_in(x.frame).reshape(-1, *[1] * reach)
     )
+    require_room(math.prod(picked := full[: len(full) - len(shape) + reach]))
     rows = x.node.shape[0] if x.frame is not None else 1
     for positions, length, first, framed in sources[:gathered]:
         positions = np.arange(length) if positions.dtype.kind == "f" else positions
         lead, rest = positions.shape[:framed], positions.shape[framed:]
         positions = positions.reshape(lead + (1,) * first + rest + (1,) * (reach - first - len(rest)))
         flat, rows = flat * length + positions if rows > 1 else positions + flat, rows * length
-    flat = np.broadcast_to(flat, full[: len(full) - len(shape) + reach]).ravel()
+    flat = np.broadcast_to(flat, picked).ravel()
     width = math.prod(shape[reach:])
 
     def move(node: Node) -> Node:
         cut = window(node, tuple(bounds))
         if not node.degree and cut.ndim == 2 and width == 1 and len(flat) and cut.size > SPARSE_FROM:
-            return reshape(_Entries(*np.divmod(flat, cut.shape[1]))(cut), full)
+            return reshape(Cells(*np.divmod(flat, cut.shape[1]))(cut), full)
         table = reshape(cut, (rows, width) if len(shape) > reach else (rows,))
         return reshape(gather(table, flat), full)
 

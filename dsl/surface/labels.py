@@ -10,21 +10,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from plainopt.dsl.core.limits import MOST_TUPLES, require_tuples
 from plainopt.dsl.core.matrix import Array
 from plainopt.grammar.errors import ModelError, nearest
 
 Label: TypeAlias = "str | int | tuple[str | int, ...]"
 MOST_LISTED = 5
 MOST_COMPARED = 50_000  # Labels among which the nearest to a misspelt one is sought.
-MOST_TUPLES = 2 * 10**7
-
-
-def require_tuples(count: float) -> None:
-    if count > MOST_TUPLES:
-        raise ModelError(
-            f"This would hold {count:.3g} members, and the limit for a set or comprehension is {MOST_TUPLES:.0e}.",
-            "Check its sizes, or run over a set of just the pairs that are needed.",
-        )
 
 
 class Finder:
@@ -157,7 +149,9 @@ class Labels:
 
     @staticmethod
     def counting(start: int, stop: int, step: int = 1) -> Labels:
-        require_tuples((stop - start) / step)
+        require_tuples(-((start - stop) // step))
+        if max(abs(start), abs(stop), abs(step)) > 2**53:
+            raise ModelError("The numbers of a range must be below 9e15, where they stop being exact.", "Count from 0.")
         members = np.arange(start, stop, step)
         return Labels([Column(np.arange(len(members)), Vocabulary(members))], positional=(start, step) == (0, 1))
 
@@ -229,6 +223,8 @@ class Labels:
     def union(self, other: Labels) -> Labels:
         if self.width != other.width and len(self) and len(other):
             raise ModelError("The members of these two sets have different numbers of parts.", "Keep them apart.")
+        if len(self) and len(other) and len(self) + len(other) > MOST_TUPLES:
+            require_tuples(len(self) + int(np.count_nonzero(self.find(other.columns) < 0)))
         parts = zip(self.columns, other.columns)
         joined = Labels([Column.of(np.concatenate([a.labels(), b.labels()])) for a, b in parts]).distinct()
         return joined if len(self) and len(other) else self if len(self) else other

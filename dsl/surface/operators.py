@@ -16,7 +16,7 @@ from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import CONDITION, NUMBER, STRETCH, TEXT, TRANSPOSED, Axis, Expr, Operand
 from plainopt.dsl.surface.frames import Frame, innermost
 from plainopt.dsl.surface.labels import Labels
-from plainopt.grammar.errors import ModelError
+from plainopt.grammar.errors import ModelError, too_large
 
 
 def aligned(operands: Sequence[Expr], user: str) -> tuple[list[Node], tuple[Axis, ...], Frame | None, Facts | None]:
@@ -126,6 +126,11 @@ def power(base: Operand, exponent: Operand) -> Expr:
             f"`{x.text}^-1` could mean the inverse of the matrix or the reciprocal of each entry.",
             f"Write `solve({x.text}, b)` to apply the inverse, or `1 / {x.text}` for the reciprocals.",
         )
+    if isinstance(number, float) and isinstance(written := literal(x.node), float) and written > 0:
+        try:
+            return x.with_node(constant(written**number), ())
+        except OverflowError:
+            raise too_large(f"{written:.10g}^{number:.10g}") from None
     if isinstance(number, float) and np.isfinite(number):
         return x.with_node(arithmetic.power(x.node, number), x.axes)
     return entrywise(GeneralPower(), [x, p], "`^`")

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plainopt.dsl.core.limits import require_tuples
 from plainopt.dsl.core.linear import SegmentSum, gather, reshape, total
 from plainopt.dsl.core.matrix import Array, runs
 from plainopt.dsl.core.tree import constant
 from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import Axis, Expr
 from plainopt.dsl.surface.frames import Frame, Unroll
-from plainopt.dsl.surface.labels import Column, Labels, combined, require_tuples
+from plainopt.dsl.surface.labels import Column, Labels, combined
 from plainopt.dsl.surface.table import FUNCTIONS
 from plainopt.grammar.errors import ModelError
 

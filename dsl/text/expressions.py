@@ -4,31 +4,34 @@ from __future__ import annotations
 
 import inspect
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from plainopt.dsl import atoms
-from plainopt.dsl.core.tree import Node, constant
+from plainopt.dsl.core.tree import Node, constant, literal
 from plainopt.dsl.core.values import Facts, NeedsSolution
 from plainopt.dsl.model.data import Archive, DataTable, datum
 from plainopt.dsl.model.sets import as_set
 from plainopt.dsl.surface import conversion, indexing, operators
 from plainopt.dsl.surface.expr import CONDITION, TEXT, Expr
 from plainopt.dsl.surface.frames import Unroll, innermost
-from plainopt.dsl.surface.labels import Column, Label, Labels, without_repeats
+from plainopt.dsl.surface.labels import Label, Labels, without_repeats
 from plainopt.dsl.surface.table import FUNCTIONS
 from plainopt.dsl.text.comprehensions import Rows, Scope
+from plainopt.dsl.text.formulas import Formula
 from plainopt.dsl.text.loops import Loops
 from plainopt.grammar import syntax
-from plainopt.grammar.errors import ModelError, Place, nearest
+from plainopt.grammar.errors import ModelError, Place, nearest, too_large
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": True, "false": False, "True": True, "False": False, "None": None}
 COMBINING = ("sum", "mean", "max", "min", "prod")
 READ_OPTIONS = ("key", "sheet", "header", "encoding", "delimiter", "decimal", "dates")
 ATTRIBUTE_WORDS = ("integer", "binary", "complex", "symmetric", "hermitian", "psd", "rotation", "start")
+FEW_LOOKUPS = 20  # More of `x["a", 3]`, as in a generated model, are worth a dictionary of the labels.
 OPERATORS: dict[str, Callable[[Any, Any], Expr]] = {
     "*": operators.multiply,
     "/": operators.divide,
@@ -38,19 +41,12 @@ OPERATORS: dict[str, Callable[[Any, Any], Expr]] = {
 }
 
 
-class Formula(NamedTuple):
-    """`let f(t, w) = …`, with the names that were declared before it."""
-
-    parameters: Sequence[str]
-    body: syntax.Syntax
-    declared: int
-
-
 class Evaluator:
     def __init__(self, facts: Facts, places: dict[Node, Place]) -> None:
         self.facts, self.places = facts, places
         self.names: dict[str, tuple[Any, int]] = {}  # Each value, and how many were declared before it.
         self.visible = math.inf
+        self._lookups: Counter[Node] = Counter()
         self.loops = Loops(self, self.is_declared)
         self._rules: dict[type, Callable[[Any, Scope], Any]] = {
             syntax.Number: self._number,
@@ -103,8 +99,8 @@ class Evaluator:
                     f"`{text}` could be a number, or a product with `{tail}`.",
                     f"Write `{text.partition(tail)[0]} * {tail}` for the product, or rename `{tail}`.",
                 )
-        if isinstance(number.value, int) and 2**53 < number.value < 2**63:  # As a label, it needs all its digits.
-            return Expr.of_labels(Column(np.array(number.value)))
+        if isinstance(number.value, int) and number.value > conversion.EXACT_BELOW:
+            return conversion.long_integer(number.value)
         return Expr(constant(number.value), ())
 
     def _name(self, name: syntax.Name, scope: Scope) -> Any:
@@ -162,7 +158,10 @@ class Evaluator:
                 "Between two arrays, `·` and `×` could mean several products.",
                 "Write `@` for the matrix or inner product, or `*` to multiply entry by entry.",
             )
-        return OPERATORS.get(operator, operators.multiply)(left, right)
+        result = OPERATORS.get(operator, operators.multiply)(left, right)
+        if _is_infinite(result) and not _is_infinite(left) and not _is_infinite(right):
+            raise too_large(f"`{binary.place.text}`")
+        return result
 
     def _comparison(self, chain: syntax.Comparison, scope: Scope) -> Expr:
         operands = [self(operand, scope) for operand in chain.operands]
@@ -188,6 +187,14 @@ class Evaluator:
 
     def _index(self, index: syntax.Index, scope: Scope) -> Any:
         value = self(index.operand, scope)
+        if type(value) is Expr:
+            self._lookups[value.node] += 1
+            if self._lookups[value.node] > FEW_LOOKUPS:
+                written = [
+                    item.value if type(item) is syntax.String else _written_numbers(item) for item in index.items
+                ]
+                if (found := indexing.entry(value, written)) is not None:
+                    return found
         items = [self._item(item, scope) for item in index.items]
         if isinstance(value, DataTable):
             return value.index(items)
@@ -361,6 +368,10 @@ def usage(name: str) -> str:
     return f"{name}({', '.join(words)})"
 
 
+def _is_infinite(x: Expr) -> bool:
+    return literal(x.node) in (math.inf, -math.inf)
+
+
 def _parts(value: Any) -> list[Expr]:
     return [conversion.expression(part) for part in (value if isinstance(value, tuple) else [value])]
 
@@ -404,7 +415,7 @@ def _compared(left: Any, operator: str, right: Any) -> Expr:
 def _written_numbers(written: syntax.Syntax) -> Any:
     """The number, or nested list of numbers, that is written out here; None if anything else is."""
     if isinstance(written, syntax.Number):
-        return None if written.tails or abs(written.value) > 2**53 else written.value
+        return None if written.tails or abs(written.value) > conversion.EXACT_BELOW else written.value
     if isinstance(written, syntax.Unary) and written.operator == "-" and isinstance(written.operand, syntax.Number):
         return None if (number := _written_numbers(written.operand)) is None else -number
     if isinstance(written, syntax.Display) and written.bracket == "[":

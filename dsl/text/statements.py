@@ -19,8 +19,9 @@ from plainopt.dsl.surface import conversion
 from plainopt.dsl.surface.expr import Expr, Relation
 from plainopt.dsl.surface.labels import Label, Labels
 from plainopt.dsl.surface.operators import aligned
+from plainopt.dsl.text import formulas
 from plainopt.dsl.text.comprehensions import Rows, Scope
-from plainopt.dsl.text.expressions import CONSTANTS, Evaluator, Formula, plain
+from plainopt.dsl.text.expressions import CONSTANTS, Evaluator, plain
 from plainopt.dsl.text.loops import Key
 from plainopt.grammar import syntax
 from plainopt.grammar.errors import ModelError
@@ -41,9 +42,7 @@ def elaborate(
         except ModelError as error:
             raise error.at(statement.place) from None
         except RecursionError:
-            raise ModelError(
-                "The functions here are nested too deeply.", "Name the steps with `let`.", statement.place
-            ) from None
+            raise formulas.too_deep().at(statement.place) from None
     elaboration.builder.source.warnings += elaboration.evaluate.loops.warnings()
     return elaboration.builder
 
@@ -184,7 +183,7 @@ class _Elaboration:
     def let(self, statement: syntax.Let) -> None:
         body = statement.value
         if statement.parameters is not None:
-            value: Any = Formula([name.name for name in statement.parameters], body, len(self.evaluate.names))
+            value: Any = formulas.defined([name.name for name in statement.parameters], body, self.evaluate.names)
         elif statement.bindings is not None:
             bindings = [Key(b.place, b.names, b.domain, b.condition) for b in statement.bindings]
             value = self.evaluate.loops.run(
