@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -24,9 +27,8 @@ from plainopt.dsl.core.linear import (
 )
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.products import PRODUCT, matmul
-from plainopt.dsl.core.tree import Node, constant, literal, walk
+from plainopt.dsl.core.tree import Node, constant, literal, varies, walk
 from plainopt.dsl.structure.form import Term
-from plainopt.dsl.structure.quadratics import unknowns_in
 from plainopt.dsl.structure.spellings import is_simple
 
 DEEPEST = 40  # Below this depth, terms are stacked as they are.
@@ -60,12 +62,17 @@ def _patterns(roots: Sequence[Node]) -> dict[Node, int]:
     """Equal for nodes that differ only in data, and in affine maps of the same variables. A penalty is no loss."""
     numbers: dict[object, int] = {}
     patterns: dict[Node, int] = {}
+    uses: dict[Node, int] = {}  # A bit for each variable.
+    bits = (1 << k for k in itertools.count())
+    for node in walk(roots, enter=varies):
+        if node.degree:
+            uses[node] = reduce(or_, [uses.get(child, 0) for child in node.children], 0) or next(bits)
     for node in walk(roots, enter=lambda node: node.degree > 1):
         key: object = None
         if node.degree > 1:
             key = type(node.op) if isinstance(node.op, Selection) else node.op.key(), *map(patterns.get, node.children)
         elif node.degree:
-            key = frozenset(unknowns_in(node)), is_simple(node)
+            key = uses[node], is_simple(node)
         patterns[node] = numbers.setdefault((key, node.shape), len(numbers))
     return patterns
 
