@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plainopt.backends.newton.lagrangian import WEAK_PENALTY, Augmented, Lagrangian
 from plainopt.backends.numerics.certificate import NEIGHBOURS, Certificate, ratio, share_above_zero, typical_sizes
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Candidate, Job, Status, declared_bounds
@@ -23,7 +24,7 @@ from plainopt.backends.numerics.quadratics import cholesky
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.program import Program, Workspace, expanded
-from plainopt.dsl.core.tree import Atom, Node, Rewriter
+from plainopt.dsl.core.tree import Atom, Node, Rewriter, constant
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
@@ -32,6 +33,11 @@ from plainopt.dsl.structure.normalise import reassociated, skew_of
 from plainopt.dsl.structure.spellings import smooth_modulus
 
 SOLVED = (Status.OPTIMAL, Status.LOCALLY_OPTIMAL)
+SADDLE = Reason(OBJECTIVE, "has a saddle here, and no minimum")
+LEVELLING = {"exp", "softplus", "logsumexp", "sigmoid", "tanh"}
+CANCELLED = 1e-3  # What terms count for that are known to cancel, or that dwarf the rest of their constraint.
+FINEST = 1e-7  # The same for equations on the finest grid, and for an entry's neighbours in a model with integers.
+MOST_CONSTRAINED = 100  # Unknowns, up to which a saddle is sought under constraints. Beyond, only the engine looks.
 
 
 class Verdict(NamedTuple):
@@ -112,7 +118,7 @@ def _violation(job: Job, at: Values, x: Array, variables: dict[Node, Array]) -> 
     lower, upper = job.shared(declared_bounds)
     if len(outside := (~((lower <= x) & (x <= upper))).nonzero()[0]):
         nearest = np.clip(x, lower, upper)[outside]
-        shares = ratio(np.abs(x[outside] - nearest), np.abs(nearest) + np.abs(x[outside]))
+        shares = ratio(np.abs(x[outside] - nearest), CANCELLED * (np.abs(nearest) + np.abs(x[outside])))
         worst, culprit = float(shares.max()), job.structure.form.owner(int(outside[shares.argmax()]))
     for variable in problem.variables:
         if variable.rotation and (share := _off_rotation(at, variable.node)) > worst:
@@ -124,14 +130,32 @@ def _violation(job: Job, at: Values, x: Array, variables: dict[Node, Array]) -> 
         excess = excess_of(at(difference), relation)
         if not excess.any():
             continue
-        sizes = sizes or typical_sizes(variables)
-        share = _share(excess, relation, at, magnitude(difference, sizes=sizes))
+        sizes = sizes or typical_sizes(variables, FINEST if job.structure.integers else NEIGHBOURS)
+        share = _share(excess, relation, at, whole := magnitude(difference, sizes=sizes))
+        least = max(CANCELLED / excess.size, FINEST) if relation == "==" else CANCELLED
         if share > job.options.tolerance and difference.degree > 1:  # What cancels may be inside a norm.
             deep = magnitude(Rewriter(smooth_modulus)(difference), deep=True, sizes=sizes)
             share = min(share, _share(excess, relation, at, NEIGHBOURS * deep))
+        elif relation not in (">>", "<<") and least < share / job.options.tolerance <= 1:
+            gross = at.once(whole)
+            share = float(ratio(excess, np.fmax(least * gross, _net_size(job, at, difference, gross, sizes))).max())
         if share > worst:
             worst, culprit = share, id
     return worst, culprit
+
+
+def _net_size(job: Job, at: Values, difference: Node, gross: Array, sizes: dict[Node, Node]) -> Array:
+    """The size of a constraint's terms, without the room that large ones would give to a violation of the small.
+
+    Constants and integers are exact, so they count by their sum, as in `M * (1 - used)`. And the unknowns' terms may
+    not dwarf what they must add up to, as in `x - y >= 1` or a differential equation on a fine grid.
+    """
+    zeros = {v.node: np.zeros(v.node.shape) for v in job.structure.problem.variables if not v.integer}
+    net = fixed = at.once(magnitude(difference, sizes=sizes | {node: constant(zero) for node, zero in zeros.items()}))
+    if difference.degree == 1:
+        net = np.abs(job.values.at({node: at(node) for node in sizes} | zeros)(difference))
+    own = np.where(net > 0, np.maximum(net / CANCELLED, CANCELLED * gross), np.inf)
+    return np.asarray(np.minimum(gross - fixed + net, np.minimum(own, net.max() / CANCELLED or np.inf)))
 
 
 def _off_rotation(at: Values, node: Node) -> float:
@@ -169,6 +193,10 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
     if structure.integers:
         allowed = max(job.options.gap or 0, tolerance)
         gap = math.inf if candidate.gap is None else candidate.gap
+        if candidate.x is not None and not np.array_equal(x, candidate.x):  # The solver's gap is that before rounding.
+            now, before = objective_at(job, x), objective_at(job, candidate.x)
+            lost = before - now if structure.problem.maximize else now - before
+            gap += float(ratio(max(lost, 0), max(abs(now), abs(before))))
         flaw = (
             Reason(OBJECTIVE, f"is within {gap:.2%} of its bound, and not proven optimal")
             if tolerance < gap <= allowed
@@ -185,6 +213,8 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
         certificate = Certificate(structure.form, at, x, candidate.multipliers, candidate.slopes)
         figure = min(figure, certificate.optimality(tolerance))
         verdict = verdict._replace(gradient=certificate.reduced(tolerance) if structure.kind == "lp" else None)
+        if not smooth:
+            flaw = _constrained_flaw(job, x, candidate, stationary=figure <= tolerance)
     if (
         figure > tolerance
         and structure.bounded_below
@@ -200,6 +230,25 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
     return verdict._replace(optimality=figure), flaw
 
 
+def _constrained_flaw(job: Job, x: Array, candidate: Candidate, *, stationary: bool) -> Reason | None:
+    """A saddle or an asymptote under constraints or kinks, if the candidate's evidence gives the whole Lagrangian."""
+    structure = job.structure
+    may_level_off = any(id == OBJECTIVE and node.op.name in LEVELLING for id, node in structure.atoms)
+    may_be_saddle = stationary and structure.nonconvex
+    if not (may_be_saddle or may_level_off) or len(x) > MOST_CONSTRAINED or structure.semidefinite:
+        return None
+    if not (structure.constrained or (candidate.slopes and any(node.op.pieces(node) for node in structure.kinks))):
+        return None
+    smooth = all(node.op.differentiable for _, node in structure.atoms)
+    if not smooth or structure.built(Augmented).smooth.layout.size > len(x):
+        return None
+    lagrangian = Lagrangian(job, x, WEAK_PENALTY)
+    lagrangian.adopt(candidate.multipliers, candidate.slopes)
+    if may_level_off and lagrangian.recedes():
+        return NO_MINIMUM
+    return SADDLE if may_be_saddle and lagrangian.is_saddle() else None
+
+
 def _as_smooth(job: Job, x: Array) -> tuple[float, Reason | None]:
     structure, function, bounds = job.structure, job.shared(objective_function), job.shared(job_bounds)
     point = function.sharpen(function.at(x))
@@ -213,7 +262,7 @@ def _as_smooth(job: Job, x: Array) -> tuple[float, Reason | None]:
     ):
         return figure, NO_MINIMUM
     if structure.nonconvex and figure <= job.options.tolerance and way_down(point, bounds, job) is not None:
-        return figure, Reason(OBJECTIVE, "has a saddle here, and no minimum")
+        return figure, SADDLE
     if structure.nonconvex and structure.is_fit and on_plateau(point):
         return figure, Reason(OBJECTIVE, "is flat here: no variable changes the fit. Give starts nearer to the data")
     return figure, None

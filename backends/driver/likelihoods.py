@@ -30,6 +30,7 @@ LOGARITHMS = {"log", "log1p", "lgamma", "softplus", "logsumexp", "logdet"}
 MOST_ROWS = 2000  # Of more, a seeded sample is compared.
 GROSS = 2**0.5  # Halfway to twice a log-likelihood, or to half of one.
 DEVIATIONS = 3  # That chance does not explain.
+SCATTER = 1.7  # Of one row's share, against the mean, for a normal density.
 
 
 class Scores(NamedTuple):
@@ -38,15 +39,19 @@ class Scores(NamedTuple):
     gradients: Array
     rows: int
     may_be_scaled: bool
+    looks_scaled: bool
 
     def misfit(self, root: Array) -> float | None:
         """The ratio of their scatter to the curvature, whose inverse is `root @ root.T`, if it is too far from 1.
 
-        Too little scatter counts only against a doubtful spelling: a prior causes it too.
+        Too little scatter counts only against a doubtful spelling: a prior causes it too. Where the spelling
+        looks like a power of a density, there must be rows enough to rule out its square and its root.
         """
         # Taking out the mean shares among the rows what is written once for all, such as m log σ.
         shares = np.square((self.gradients - self.gradients.mean(axis=0)) @ root).mean(axis=1)
         ratio = float(shares.mean()) * self.rows**2 / (self.rows - root.shape[1])
+        if self.looks_scaled and abs(math.log(ratio or 1)) + DEVIATIONS * SCATTER / len(shares) ** 0.5 > math.log(2):
+            return ratio
         if self.may_be_scaled:
             return None if 1 / GROSS <= ratio <= GROSS else ratio
         chance = DEVIATIONS * shares.std() / shares.mean() / len(shares) ** 0.5
@@ -61,7 +66,7 @@ class Likelihood:
         written, form = structure.problem.objective, structure.form
         self.layout, n, inner = form.layout, form.layout.size, walk([form.objective, written], enter=varies)
         rows = max((node.shape[0] for node in inner if node.shape and (node.degree or node.ndim == 1)), default=0)
-        self.rows, self.is_plausible, self.may_be_scaled = rows, False, False
+        self.rows, self.is_plausible, self.may_be_scaled, self.looks_scaled = rows, False, False, False
         self._sample: Node | None = None
         numbers = [(number_in(weight), node) for weight, node in structure.terms if node.size > n and node.degree > 1]
         if rows <= n or any(number not in (1, 0.5) for number, _ in numbers):
@@ -75,6 +80,7 @@ class Likelihood:
         halved = any(number == 0.5 and node.op.name in {"exp", *LOGARITHMS} for number, node in numbers)
         tall = [term.node for term in structure.terms if term.node.shape[:1] == (rows,)]
         self.may_be_scaled = halved or (bool(tall) and all(map(_hides_a_factor, terms or tall)))
+        self.looks_scaled = self.may_be_scaled and not any(_is_first_power(node, rows) for node in terms or tall)
         self.is_plausible = (logarithms or log_linear) and not (self.may_be_scaled and by_row is None)
         self._sample = None if by_row is None else _some_rows(by_row)
 
@@ -83,7 +89,7 @@ class Likelihood:
         if self._sample is None:
             return None
         (slopes,) = Jacobians(self.layout, values)([self._sample], self.layout.at(values, x))
-        return Scores(np.array(slopes.dense()), self.rows, self.may_be_scaled)
+        return Scores(np.array(slopes.dense()), self.rows, self.may_be_scaled, self.looks_scaled)
 
 
 def _simplified(node: Node) -> Node:
@@ -125,6 +131,24 @@ def _hides_a_factor(node: Node) -> bool:
         return False
     op = scaled(first)[1].op
     return op in (MULTIPLY, DIVIDE, SQUARE) or isinstance(op, (Power, GeneralPower)) or op.name == "exp"
+
+
+def _is_first_power(node: Node, rows: int) -> bool:
+    """Whether the logarithm has a factor over the rows that is raised to no number, as a density usually has."""
+    pending = [part for _, part in summands(node.children[0]) if part.degree] if node.op.name == "log" else []
+    while pending:
+        factor = scaled(pending.pop())[1]
+        if not factor.degree or factor.shape[:1] != (rows,) or factor.op is SQUARE or isinstance(factor.op, Power):
+            continue
+        if factor.op in (MULTIPLY, DIVIDE):
+            pending += factor.children if len(set(factor.children)) > 1 else []
+        elif type(factor.op) is GeneralPower or factor.op.name == "exp":
+            exponent = factor.children[-1]
+            if number_in(exponent) in (1, 0.5) and not _has_whole_squares(exponent, rows):
+                return True
+        else:
+            return True
+    return False
 
 
 def number_in(weight: Node) -> float:

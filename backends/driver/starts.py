@@ -13,6 +13,7 @@ from plainopt.dsl.core.tree import Node
 
 MOST_DRAWS = 60
 NUDGE = 1e-3
+VAST, TAME = 1e30, 1e10  # A draw that costs so much gives way to the first within this factor of the cheapest.
 SPREADS = (1.0, 3.0, 1.0, 0.3, 10.0)  # Further starts take turns at these, so that near and far basins are both met.
 
 
@@ -32,13 +33,19 @@ def start(job: Job, number: int, function: Function | None) -> Array:
     absent = np.isnan(given)
     x = np.minimum(np.maximum(given, box.lower), box.upper)
     is_given = not (number or np.count_nonzero(absent))
+    found: list[tuple[float, Array]] = []
     for draw in range(1 if is_given else MOST_DRAWS):
         if not is_given:
             plain = not (number or draw or job.structure.nonconvex)
             drawn = np.clip(0.0, box.lower, box.upper) if plain else _drawn(job, given, number, draw)
             x = drawn if number else np.where(absent, drawn, x)
-        if _is_finite(job, x, function):
-            return np.asarray(x)
+        if (cost := _cost(job, x, function)) < math.inf:
+            found.append((cost, x))
+        if found and found[0][0] < VAST:
+            return found[0][1]
+    if found:
+        least = min(cost for cost, _ in found)
+        return next(x for cost, x in found if cost <= TAME * max(least, 1))
     raise BadStart(form.variables(x, job.values))
 
 
@@ -70,9 +77,11 @@ def nudged(job: Job, x: Array) -> Array:
     return np.asarray(np.clip(np.where(x >= upper, x - step, x + step), lower, upper))
 
 
-def _is_finite(job: Job, x: Array, function: Function | None) -> bool:
+def _cost(job: Job, x: Array, function: Function | None) -> float:
+    """Infinite where the objective or a constraint is not finite."""
     form = job.structure.form
     if function is not None:
-        return function.is_finite(x)
+        return function.rough_cost(x)
     at = form.layout.at(job.values, x)
-    return all(np.isfinite(at(node)).all() for node in (form.objective, *(c.argument for c in form.conditions)))
+    finite = all(np.isfinite(at(node)).all() for node in (form.objective, *(c.argument for c in form.conditions)))
+    return float(at(form.objective)) if finite else math.inf

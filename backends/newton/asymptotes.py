@@ -19,6 +19,7 @@ from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
 NUDGES = (1e-2, 1e-4)
 POWERS = (0, 1 / 64, 1 / 16, 1 / 4)  # Each brings every unknown's size nearer to 1.
+SHRINKS = (1e-2, 1e-4)  # Of the start, which may itself saturate a sigmoid.
 LEVELS_OFF = Reason(
     OBJECTIVE,
     "has levelled off on an asymptote, where some variables no longer change the fit, so this is no proven minimum."
@@ -49,4 +50,5 @@ def on_asymptote(job: Job, point: Point, start: Array, bounds: Bounds) -> bool:
     way = np.where(x >= bounds.upper, -1, 1) * shares * np.abs(unit)
     around = max(here, *(rank(x + nudge * way, 0) for nudge in NUDGES))
     elsewhere = [start, *(np.sign(unit) * np.abs(unit) ** power * (1 + shares) for power in POWERS)]
+    elsewhere += [share * (1 + shares) * start for share in SHRINKS]
     return around < len(x) and any(rank(other, FLAT) > around for other in elsewhere)

@@ -8,23 +8,24 @@ change has fallen fast. Other atoms that are linear in pieces become inequalitie
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cached_property
 
 import numpy as np
 
 from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.numerics.functions import Function, Point, SmoothFunction
 from plainopt.backends.numerics.job import Job
-from plainopt.backends.numerics.optimality import Bounds
+from plainopt.backends.numerics.optimality import Bounds, newton_step, runs_away, way_down
 from plainopt.dsl.atoms.losses import Huber
 from plainopt.dsl.atoms.piecewise import ABS, POSITIVE
-from plainopt.dsl.calculus.derivatives import magnitude
+from plainopt.dsl.calculus.derivatives import guarded, magnitude
 from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.calculus.smooth import Smooth
 from plainopt.dsl.core.arithmetic import NOTHING, add
 from plainopt.dsl.core.linear import concatenate, flatten, total
 from plainopt.dsl.core.matrix import Array, Matrix
-from plainopt.dsl.core.tree import Node, unknown, varies, walk
+from plainopt.dsl.core.tree import Node, Rewriter, unknown, varies, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.model.problem import OBJECTIVE
 from plainopt.dsl.structure.classify import Structure
@@ -36,7 +37,8 @@ Interval = tuple[Node | None, Node | None]  # None is an infinite end.
 WEAK_PENALTY, STRONG_PENALTY = 10.0, 1e4  # To begin with. A weak one lets the objective lead the way.
 GROWTH, LARGEST_PENALTY = 10.0, 1e13
 ENOUGH_FALL = 0.03
-MOST_ROUNDS = 60
+MOST_ROUNDS, STEPS_OUTWARDS = 60, 5
+DOUBTING_PENALTIES = (1e3, 1e7)  # Under a weak one alone, a true minimum may look like a saddle.
 TINY_SHARE = 1e-4  # Of the start. An unknown that ends below it may belong at exactly 0.
 
 
@@ -74,7 +76,8 @@ class Augmented:
         arguments = [c.argument for c in self.conditions.values()]
         shifts, penalties = ([unknown(argument.shape) for argument in arguments] for _ in range(2))
         terms = list(map(_penalty, arguments, shifts, penalties, self.intervals.values()))
-        self.smooth = Smooth(add([lifted.objective, *terms]), Layout(lifted.layout.variables, shifts + penalties))
+        whole = Rewriter(guarded)(add([lifted.objective, *terms]))
+        self.smooth = Smooth(whole, Layout(lifted.layout.variables, shifts + penalties))
         self.rows = concatenate([flatten(argument) for argument in arguments])
         self.measures = lifted.layout.compile([self.rows, concatenate([flatten(magnitude(a)) for a in arguments])])
 
@@ -116,14 +119,46 @@ class Lagrangian:
             found.append(np.where(size > 0, size, np.abs(at(node)).ravel()))
         return float(found[0][0]), np.where(found[1] > 0, found[1], 1), at(self.plan.rows)
 
-    def solve(self, progress: Progress, minimise: Callable[[Function, Array], Point]) -> Point:
-        values, (objective, rows, c) = self.job.values, self._scales()
-        measures, low, high = self.plan.measures.bind(values), self.plan.ends(values, 0), self.plan.ends(values, 1)
+    @cached_property
+    def _units(self) -> tuple[float, Array, Array]:
+        """The scales of the objective and of the rows, and each row's ρ under a penalty of 1."""
+        (objective, rows, c), high = self._scales(), self.plan.ends(self.job.values, 1)
         soft = np.isfinite(high)
         unit = (objective + high[soft] @ np.abs(c[soft]) or 1) / rows**2
         if soft.any():  # At first, a kink is rounded over the size of a typical row.
             unit[soft] = high[soft] / (WEAK_PENALTY * (np.abs(c[soft]).mean() or rows[soft].mean()))
-        x, penalty, before = self.start, self.penalty, np.inf
+        return objective, rows, unit
+
+    def _at_start(self, penalty: float) -> Point:
+        rho = penalty * self._units[2]
+        self.function.configure(np.r_[self.y / rho, rho])
+        return self.function.at(self.start)
+
+    def adopt(self, multipliers: Mapping[int, Array], slopes: Mapping[Node, Array]) -> None:
+        """The inverse of `evidence`, for a model that needs no epigraph."""
+        plan = self.plan
+        known = {**multipliers, **{k: slopes.get(node, 0) for k, (_, node) in enumerate(plan.soft, plan.first_soft)}}
+        parts = [np.broadcast_to(known.get(k, 0), c.argument.shape) for k, c in plan.conditions.items()]
+        self.y = np.concatenate([part.ravel() for part in parts])
+
+    def is_saddle(self) -> bool:
+        """Whether there is a way down from a start that is stationary."""
+        points = map(self._at_start, DOUBTING_PENALTIES)
+        return all(point.is_finite and way_down(point, self.bounds, self.job) is not None for point in points)
+
+    def recedes(self) -> bool:
+        """Whether Newton's steps from the start keep their length, and lead where the cost never rises again."""
+        point, least = self._at_start(self.penalty), 1e-4 * np.abs(self.start).max()
+        for _ in range(STEPS_OUTWARDS):
+            if not (point.is_finite and (length := np.abs(step := newton_step(point, self.bounds).step).max()) > least):
+                return False
+            point, least = self.function.at(self.bounds.clip(point.x + step)), max(least, 0.5 * length)
+        return point.is_finite and runs_away(point, self.bounds, step)
+
+    def solve(self, progress: Progress, minimise: Callable[[Function, Array], Point]) -> Point:
+        values, (objective, rows, unit) = self.job.values, self._units
+        measures, low, high = self.plan.measures.bind(values), self.plan.ends(values, 0), self.plan.ends(values, 1)
+        x, penalty, before, soft = self.start, self.penalty, np.inf, np.isfinite(high)
         progress.goal = progress.tolerance**4  # Under a large ρ, a gradient that matters hides in a tiny gain.
         for _ in range(MOST_ROUNDS):
             rho = penalty * unit

@@ -10,8 +10,8 @@ import numpy as np
 
 from plainopt.backends.numerics.quadratics import EPSILON
 from plainopt.dsl.atoms.piecewise import ABS
-from plainopt.dsl.calculus.derivatives import flat_gradient, magnitude
-from plainopt.dsl.core.arithmetic import MULTIPLY, ONE, Bilinear, Power
+from plainopt.dsl.calculus.derivatives import factors_under_power, flat_gradient, magnitude
+from plainopt.dsl.core.arithmetic import MULTIPLY, ONE, Bilinear, Elementwise, Power
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import CONCAVE, Node, constant, unknown, varies, walk
 from plainopt.dsl.core.values import Values
@@ -21,12 +21,13 @@ from plainopt.dsl.structure.form import Cone, Form, terms_of
 NEIGHBOURS = 1e-3
 # And a sum that should be 0 against this share of all that cancels on the way to it, inside nonlinear functions too.
 DEPTH = 1e-5
+OUTWEIGHED = 1e3  # Multipliers that cancel each other count for no more than this many times the objective's slope.
 PROX_STEP = 1e9  # So long that the prox moves a dual only if it lies outside the atom's set of subgradients.
 
 
-def typical_sizes(point: Mapping[Node, Array]) -> dict[Node, Node]:
+def typical_sizes(point: Mapping[Node, Array], share: float = NEIGHBOURS) -> dict[Node, Node]:
     sizes = {node: np.abs(value) for node, value in point.items()}
-    return {node: constant(np.maximum(size, NEIGHBOURS * size.max(initial=0))) for node, size in sizes.items()}
+    return {node: constant(np.maximum(size, share * size.max(initial=0))) for node, size in sizes.items()}
 
 
 def ratio(residual: Array | float, size: Array | float) -> Array:
@@ -64,7 +65,7 @@ class Certificate:
                 self.seeds[argument] = (
                     self.seeds[argument] + self._given(y) if argument in self.seeds else self._given(y)
                 )
-        self.node = flat_gradient(self.seeds, form.layout.variables, self._subgradient if slopes else None)
+        self.node = flat_gradient(self.seeds, form.layout.variables, self._subgradient)
         self.gradient = self.at(self.node)
 
     def _given(self, y: Array) -> Node:
@@ -76,7 +77,7 @@ class Certificate:
     def _subgradient(self, node: Node, cotangent: Node) -> Node | None:
         """With p = prox(z + t y), the slope (z + t y − p) / t is exact at p, and what it misses at z joins the gap."""
         if node not in self.slopes:
-            return None
+            return self._guarded(node, cotangent)
         at, atom, y = self.at, node.op, self.slopes[node]
         z, *parameters = map(at, node.children)
         weight = (np.minimum if atom.curvature == CONCAVE else np.maximum)(
@@ -97,6 +98,16 @@ class Certificate:
         )
         return self._given(np.asarray(slope))
 
+    def _guarded(self, node: Node, cotangent: Node) -> Node | None:
+        """Where t is 0, `sqrt(a * t)` has no slope by a, but the chain rule would make it ∞ · 0."""
+        if all(self.at(factor).all() for factor in factors_under_power(node)):
+            return None
+        assert isinstance(node.op, Elementwise)
+        partial = node.op.partial(node, 0)
+        assert partial is not None
+        moves = math.prod(self.at(factor) != 0 for factor in factors_under_power(node))
+        return self._given(np.where(moves, self.at(cotangent * partial), 0))
+
     @cached_property
     def _forward(self) -> set[Node]:
         return set(walk(self.seeds, enter=varies))
@@ -112,7 +123,7 @@ class Certificate:
     def optimality(self, enough: float) -> float:
         """The larger of the relative gap and the relative residual. What cancels inside a product with data, and then
         inside a nonlinear function, is found only if it matters."""
-        scale = float(self.at.once(magnitude(self.form.objective)))
+        scale = self._scale
         products = [n for n in walk([self.node], enter=varies) if isinstance(n.op, Bilinear) and n.op is not MULTIPLY]
         if (
             figure := self._figure(self.at.once(magnitude(self.node, {*self._forward, *products})), scale, enough)
@@ -138,9 +149,24 @@ class Certificate:
         slope = flat_gradient(self.seeds, self.form.layout.variables, lambda node, _: self.kinks.get(node))
         return bool(there.once(slope) @ g <= 0)
 
+    @cached_property
+    def _scale(self) -> float:
+        return float(self.at.once(magnitude(self.form.objective)))
+
+    @cached_property
+    def _most_terms(self) -> Array:
+        """Huge multipliers on constraints that repeat each other must not hide the slope of a linear cost."""
+        form = self.form
+        if form.objective.degree != 1:
+            return np.array(np.inf)
+        costs = np.abs(self.at(flat_gradient({form.objective: ONE}, form.layout.variables)))
+        return OUTWEIGHED * np.fmax(costs.max() or np.inf, np.where(costs > 0, 0, self._scale / np.abs(self.x)))
+
     def _figure(self, terms: Array, scale: float, enough: float) -> float:
         x, g = self.x, self.gradient
         if largest := np.abs(x).max(initial=0):
+            if len(self.seeds) > 1 and terms.max() * largest > OUTWEIGHED * self._scale:
+                terms = np.minimum(terms, self._most_terms)
             # A slope is small if it gains little over the unknowns' own size, but they may all be far too near 0.
             floor, most = min(NEIGHBOURS, 1 / len(x)) * scale / largest, terms.max()
             doubtful = floor > most and np.abs(g).max() > enough * most

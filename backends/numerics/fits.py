@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Listed = tuple[Array, list[Matrix], list[Array]]
 
 NEWTON_FLOOR = 1e-3
+LONGEST_BAND = 50_000  # Unknowns, up to which a banded fit's true Hessian is assembled.
 
 
 class FitFunction(Function):
@@ -155,9 +156,9 @@ class FitFunction(Function):
         """From the next point on: the losses' own curvature near the answer, and reweighting away from it."""
         self.work.x[-1] = NEWTON_FLOOR if near else 1
 
-    def is_finite(self, x: Array) -> bool:
+    def rough_cost(self, x: Array) -> float:
         """A very long fit takes its sample's word. The other rows have their say when they are first computed."""
-        return self.sample.is_finite(x) if self.sample else super().is_finite(x)
+        return self.sample.rough_cost(x) if self.sample else self.cost(x)
 
     @cached_property
     def sample(self) -> FitFunction | None:
@@ -181,7 +182,8 @@ class FitFunction(Function):
             for sums, slopes in zip(outputs[::2], outputs[1::2]):
                 matrix = matrix + slopes.T.dot(sums).dot(slopes)
             return Dense(point.gradient, matrix) if all_finite(matrix) else model
-        if self.n <= SMALL:
+        banded = self._pattern is not None and self._pattern.band is not None and self.n <= LONGEST_BAND
+        if self.n <= SMALL or banded or (self.cheap and self.storage != "products"):
             return self.smooth.at(point.x).model
         products = (
             Products(point.gradient, self._by_rows(point.x))

@@ -74,8 +74,12 @@ class Function:
         """Infinite outside the domain."""
         return value if math.isfinite(value := self.value(x)) else math.inf
 
+    def rough_cost(self, x: Array) -> float:
+        """Enough to choose a start by."""
+        return self.cost(x)
+
     def is_finite(self, x: Array) -> bool:
-        return self.cost(x) < math.inf
+        return self.rough_cost(x) < math.inf
 
     def at(self, x: Array) -> Point:
         if self.last is None or (self.last.x is not x and self.last.x.tobytes() != x.tobytes()):

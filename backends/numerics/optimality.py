@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from plainopt.backends.numerics.functions import Point
 from plainopt.backends.numerics.job import Job
-from plainopt.backends.numerics.quadratics import EPSILON, FLAT, TINY, Dense, Newton, Quadratic
+from plainopt.backends.numerics.quadratics import EPSILON, FLAT, TINY, Newton, Quadratic
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
@@ -84,7 +84,8 @@ def _within_reach(point: Point, model: Quadratic, free: Array | None) -> Newton:
 def rounding(point: Point) -> float:
     """The gain that moving every unknown by a few units in its last place would account for."""
     if "rounding" not in point.memo:
-        point.memo["rounding"] = 8 * (EPSILON * float(np.abs(point.x).dot(np.sqrt(np.abs(point.model.diagonal))))) ** 2
+        move = EPSILON * float(np.abs(point.x).dot(np.sqrt(np.abs(point.model.diagonal))))
+        point.memo["rounding"] = 8 * move * move if move < math.inf else math.nan  # Overflow must excuse nothing.
     return point.memo["rounding"]  # type: ignore[no-any-return]
 
 
@@ -92,7 +93,7 @@ def optimality(point: Point, bounds: Bounds) -> float:
     """The share of the cost that a Newton step would still remove. No change of units alters it."""
     if "optimality" not in point.memo:
         gain = newton_step(point, bounds).decrement
-        gain = gain - rounding(point) if gain > 1e-30 * point.size else 0.0
+        gain = 0.0 if gain <= 1e-30 * point.size and rounding(point) >= 0 else gain - rounding(point)
         point.memo["optimality"] = (
             0.0 if gain <= 0 else gain / point.size if gain < math.inf and point.size else math.inf
         )
@@ -121,7 +122,7 @@ def _doubtful_walks(point: Point, bounds: Bounds, job: Job) -> list[Iterator[Arr
     flat = curvature.flat_directions()
     kinks = any(node.op.kink for _, node in structure.atoms)
     if not (flat or kinks) and optimality(point, bounds) <= job.options.tolerance:
-        return []
+        return _through_zero(point)
     # A third derivative may show along a mixture of flat directions only, and a kink in any direction.
     random = np.random.default_rng(0)
     mixtures = [spread(random.standard_normal(len(flat)) @ np.array(flat), free) for _ in range(3 * (len(flat) > 1))]
@@ -130,9 +131,10 @@ def _doubtful_walks(point: Point, bounds: Bounds, job: Job) -> list[Iterator[Arr
     ways = [way for line in lines for way in (line, -line)]
     if (inwards := 1.0 * (x <= bounds.lower) - (x >= bounds.upper)).any():  # A product needs all its factors to move.
         ways += [np.where(inwards, inwards * np.abs(mixture), mixture) for mixture in mixtures]
-    walks = [_strides(x, way) for way in ways] + ([] if structure.constrained else _off_the_plateau(point))
-    if isinstance(curvature, Dense) and 0 < len(flat) < len(curvature.gradient):
-        walks += [_along_the_floor(point, bounds, curvature, _strides(x, way)) for way in ways]
+    walks = [_strides(x, way) for way in ways] + _through_zero(point)
+    walks += [] if structure.constrained else _off_the_plateau(point)
+    if flat and (inverse := curvature.stiff_inverse()):
+        walks += [_along_the_floor(point, bounds, inverse, _strides(x, way)) for way in ways]
     return walks
 
 
@@ -143,19 +145,17 @@ def _strides(x: Array, way: Array) -> Iterator[Array]:
         yield x + length * way
 
 
-def _along_the_floor(point: Point, bounds: Bounds, curvature: Dense, walk: Iterator[Array]) -> Iterator[Array]:
+def _along_the_floor(
+    point: Point, bounds: Bounds, inverse: Callable[[Array], Array], walk: Iterator[Array]
+) -> Iterator[Array]:
     """The walk, with each point brought down by Newton steps in the stiff directions, so that it follows a curve."""
     function, free = point.function, bounds.free(point)
-    scale, eigenvalues, vectors, _ = curvature.spectrum()
-    stiff = eigenvalues > FLAT
-    root = vectors[:, stiff] / scale[:, None] / np.sqrt(eigenvalues[stiff])
     for x in map(bounds.clip, walk):
         rise = side = function.cost(x) - point.cost
         for _ in range(MOST_CORRECTIONS):
             if not (abs(rise) > ROUNDING * point.size and (there := function.at(x)).is_finite):
                 break
-            slopes = (there.gradient if free is None else there.gradient[free]) @ root
-            trial = bounds.clip(x - spread(root @ slopes, free))
+            trial = bounds.clip(x - spread(inverse(there.gradient if free is None else there.gradient[free]), free))
             if not (left := function.cost(trial) - point.cost) < rise:
                 break
             x, rise, before = trial, left, rise
@@ -178,6 +178,15 @@ def on_plateau(point: Point) -> bool:
         return False
     near = (point.function.cost(point.x + share * unit) for share in (0.1, -0.1))
     return all(abs(cost - point.cost) <= ROUNDING * point.size for cost in near)
+
+
+def _through_zero(point: Point) -> list[Iterator[Array]]:
+    """Steps towards an inflection at 0, as of x⁵, end short of it, where the curvature is faint but positive."""
+    x, faint = point.x, _faint(point)[0]
+    if not len(faint := faint[x[faint] != 0]):
+        return []
+    groups = [*faint[:MOST_PROBES], *[faint] * (len(faint) > 1)]
+    return [_strides(x, np.where(np.isin(np.arange(len(x)), group), -np.sign(x), 0)) for group in groups]
 
 
 def _off_the_plateau(point: Point) -> list[Iterator[Array]]:

@@ -63,6 +63,10 @@ class Quadratic:
         """Those of negative curvature or of none, the most negative first."""
         return lanczos(self.times, self.diagonal)
 
+    def stiff_inverse(self) -> Callable[[Array], Array] | None:
+        """B⁻¹ in the directions that are not flat, and 0 in the others, where that is at hand."""
+        return None
+
     def ill_conditioned(self) -> bool:
         return False
 
@@ -157,6 +161,12 @@ class Dense(Quadratic):
             return []
         scale, eigenvalues, vectors, _ = self.spectrum()
         return [vectors[:, k] / scale for k in np.flatnonzero(eigenvalues <= FLAT)]
+
+    def stiff_inverse(self) -> Callable[[Array], Array] | None:
+        scale, eigenvalues, vectors, _ = self.spectrum()
+        stiff = eigenvalues > FLAT
+        root = vectors[:, stiff] / scale[:, None] / np.sqrt(eigenvalues[stiff])
+        return (lambda vector: root @ (vector @ root)) if stiff.any() else None
 
     def ill_conditioned(self) -> bool:
         return not self._least_eigenvalue() > FLAT

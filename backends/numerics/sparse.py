@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from plainopt.backends.numerics.quadratics import Quadratic, conjugate_gradients
+from plainopt.backends.numerics.quadratics import FLAT, Quadratic, conjugate_gradients, unit_scale
 from plainopt.backends.numerics.schur import Schur
 from plainopt.dsl.core.matrix import Array, Sparse, runs
 
@@ -17,6 +18,8 @@ WIDEST_BAND = 16
 MOST_PRODUCTS = 150  # Conjugate gradients that need more are dearer than a factorisation.
 MOST_FLOPS = 1e10
 ACCURACY = 0.1
+SHIFTS = FLAT * 4.0 ** np.arange(16)
+INVERSE_STEPS = 30
 
 
 def factorise(matrix: Sparse, damping: Array) -> Any:
@@ -73,9 +76,32 @@ class Assembled(Quadratic):
             return iterated(self, -self.gradient, damping, len(damping))[0]
         return None if (factor := factorise(self.matrix, damping)) is None else -factor.solve(self.gradient)
 
+    @cached_property
+    def _shifted(self) -> Any:
+        """The factorisation under about the least shift of the scaled matrix that allows one."""
+        units = unit_scale(self.diagonal) ** 2
+        factors = (factorise(self.matrix, shift * units) for shift in SHIFTS)
+        return None if self._fills_in else next((factor for factor in factors if factor is not None), None)
+
     def flat_directions(self) -> list[Array]:
-        definite = not self._fills_in and self.step(1e-9 * np.abs(self.diagonal)) is not None
-        return [] if definite else super().flat_directions()
+        """One mixture of them all, by inverse iteration, which finds them however faint they are."""
+        scale = unit_scale(self.diagonal)
+        if not self._fills_in and factorise(self.matrix, -FLAT * scale**2) is not None:
+            return []
+        if self._shifted is None:
+            return super().flat_directions()
+        way = np.random.default_rng(0).standard_normal(len(scale)) / scale
+        for count in range(INVERSE_STEPS):
+            way = self._shifted.solve(way * scale**2)
+            way /= np.linalg.norm(way * scale)
+            if count > 2 and way @ self.times(way) <= FLAT:
+                break
+        return [way]
+
+    def stiff_inverse(self) -> Callable[[Array], Array] | None:
+        if (factor := self._shifted) is None:
+            return None
+        return lambda vector: factor.solve(self.times(factor.solve(vector)))
 
 
 class Pattern:

@@ -405,14 +405,14 @@ def peak(centre, width, baseline="param c = 0"):
     return solved(text, {"t": t, "y": 3 * np.exp(-2 * (t - 2.5) ** 2)})
 
 
-@pytest.mark.parametrize("start", [(12, 0.5), (20, 1), (12, 1, "var c start 0")])
+@pytest.mark.parametrize("start", [(12, 0.5), (20, 1)])
 def test_a_peak_that_widens_to_a_constant_is_no_optimum(start):
     result = peak(*start)
     assert result.status == "feasible"
     assert "asymptote" in result.warnings[0]
 
 
-@pytest.mark.parametrize("start", [(10, 0.5), (12, 1), (20, 2)])
+@pytest.mark.parametrize("start", [(10, 0.5), (12, 1), (20, 2), (12, 1, "var c start 0")])
 def test_a_peak_is_found_from_far_away(start):
     result = peak(*start)
     assert (result.status, [result["a"], result["m"]]) == ("locally_optimal", pytest.approx([3, 2.5]))
@@ -423,3 +423,23 @@ def test_a_spare_unknown_that_grows_large_is_on_no_asymptote():
     text = "param t; param y; var a, b, k start 1; minimize sum_squares(a * b * exp(-k * t) - 1e9y)"
     result = solved(text, data)
     assert (result.status, result["k"]) == ("locally_optimal", pytest.approx(solved(DECAY, data)["k"]))
+
+
+@pytest.mark.parametrize(("rate", "status"), [(3, "optimal"), (4, "failed")])
+def test_a_fine_grid_hides_no_lack_of_a_solution(rate, status):
+    """Bratu's equation has one up to a rate of 3.51."""
+    text = "var u[3000] start 0; subject to (shift(u, 1, fill=0) - 2u + shift(u, -1, fill=0)) * 3001^2 =="
+    assert po.parse(f"{text} -{rate} * exp(u)").solve(backend="newton").status == status
+
+
+def test_a_root_of_a_zero_datum_has_no_slope_under_constraints():
+    text = "param t = {}; var a, b start 1; minimize sum_squares(sqrt(a * t) - t) + (b - 1)^2; subject to a + b <= 2"
+    whole, cut = (po.parse(text.format(t)).solve() for t in ([0, 1, 2, 3], [1, 2, 3]))
+    assert (whole.status, whole["a"]) == (cut.status, pytest.approx(cut["a"]))
+
+
+def test_few_rows_let_no_power_of_a_density_pass_for_a_likelihood():
+    density = "exp(-(y - mu)^2 / (2s^2)) / s"
+    model = po.parse(f"param y; var mu start 0; var s >= 0.01 start 3; maximize sum(log(sqrt({density})))")
+    for seed in range(20):
+        assert np.isnan(model.solve({"y": np.random.default_rng(seed).normal(1, 2, 24)}).stderr["mu"])
