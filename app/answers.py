@@ -23,7 +23,7 @@ from plainopt.dsl.surface.expr import TEXT, Expr
 from plainopt.dsl.surface.labels import Column
 from plainopt.errorbars import ErrorBars
 from plainopt.grammar.errors import ModelError
-from plainopt.layouts import Entries
+from plainopt.layouts import Entries, with_link
 from plainopt.margins import Margins
 from plainopt.plan import Plan, Reshow
 from plainopt.result import Result
@@ -32,6 +32,11 @@ BOUND_WORDS = {"": "", "psd": "psd", ">=": ">= its lower bound", "<=": "<= its u
 
 
 def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, began: float) -> Result:
+    with driver.listening(job):
+        return _result(plan, job, outcome, reshow, began)
+
+
+def _result(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, began: float) -> Result:
     structure, source, options = plan.structure, plan.source, job.options
     backend, candidate, verdict, passed_over, minima = outcome
     check = {"violation": verdict.violation, "optimality": verdict.optimality, "source": verdict.source}
@@ -56,6 +61,8 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
         result.notes.append(f"{passed_over} was tried first, and did not pass the check; this answer is {backend}'s.")
     if candidate.stopped or verdict.status is Status.LIMIT:
         result.notes.append("The solve was stopped early, by a limit on time or iterations or by an interruption.")
+        if (verdict.violation or 0) > options.tolerance:
+            result.notes.append("This point does not meet the constraints yet.")
     if options.starts > 1:
         result.minima = [{"objective": objective, "count": count} for objective, count in minima]
     sign = -1 if structure.problem.maximize else 1
@@ -109,10 +116,11 @@ def _add_conflict(result: Result, plan: Plan, job: Job) -> None:
 
     def name(limit: diagnosis.Limit) -> str:
         id, entry, relation, value = limit
+        link = plan.source.names[id].link
         if entry is None:
-            return f"{plan.naming.whole(id)} {BOUND_WORDS[relation]}".strip()
+            return f"{with_link(plan.naming.whole(id), link)} {BOUND_WORDS[relation]}".strip()
         (own,) = plan.naming.entries(id, np.array([entry]))
-        return f"{own} {relation} {value or 0:.12g}" if relation else own
+        return f"{own} {relation} {value or 0:.12g}" if relation else with_link(own, link)
 
     places = {id: plan.source.names[id].place for id in {limit.id for limit in limits}}
     lines = {id: place.line for id, place in places.items() if place}
@@ -123,12 +131,16 @@ def _add_conflict(result: Result, plan: Plan, job: Job) -> None:
         name(limit): -change if limit.id in on_the_left else change for limit, change in loosening.items()
     }
     if not limits:
-        result.notes.append("The constraints can be met, but only where the objective is not defined.")
+        result.notes.append(
+            "The constraints can be met, but only where the objective is not defined."
+            if irreducible
+            else "The search for the conflict was cut short before it found one."
+        )
     elif plan.structure.integers and all(limit.entry is not None for limit in limits):
         result.notes.append(
             "The conflict takes the integer variables as whole; `--relax` shows whether that is its cause."
         )
-    if not irreducible:
+    if limits and not irreducible:
         result.notes.append(
             "The search for the conflict was cut short, so some of these limits may play no part in it."
         )

@@ -7,11 +7,14 @@ import io
 import json
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from plainopt import __version__, grammar
+from plainopt.backends.highs.program import THREAD
 from plainopt.dsl.model.inputs import Inputs
 from plainopt.grammar.errors import ModelError
 from plainopt.models import load
@@ -110,12 +113,12 @@ def _inputs(arguments: argparse.Namespace, folder: Path) -> Inputs:
     return Inputs(supplied, folder).offering([path for name, path in arguments.data if not name])
 
 
-def _print_json(content: dict[str, Any]) -> None:
-    plain = (sys.stdout.encoding or "").lower() != "utf-8"
-    print(json.dumps(content, ensure_ascii=plain, allow_nan=False))
+def _json(content: dict[str, Any]) -> str:
+    return json.dumps(content, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8", allow_nan=False)
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _run(arguments: argparse.Namespace) -> tuple[str, int]:
+    """What to print, and the exit status."""
     options = {name: value for name in RULES if (value := getattr(arguments, name)) is not None}
     model = load(arguments.model)
     inputs = _inputs(arguments, Path(arguments.model).absolute().parent)
@@ -123,23 +126,31 @@ def _run(arguments: argparse.Namespace) -> int:
         model.export_with(inputs, options, arguments.export)
     if arguments.explain:
         explanation = model.explain_with(inputs, options)
-        _print_json(explanation.to_dict()) if arguments.json else print(explanation)
-        return 0
+        return _json(explanation.to_dict()) if arguments.json else str(explanation), 0
     if arguments.out:
         from plainopt.saving import check_target, suffixes_for
 
         for name, path in arguments.out:
             check_target(path, suffixes_for(name))
     wanted = [name for name, _ in arguments.out if name]
-    result = model.solve_with(inputs, options, progress=sys.stderr.isatty(), wanted=wanted)
-    written = _save(result, arguments.out)
-    if arguments.json:
-        _print_json(result.to_dict())
-    else:
-        from plainopt.report import show
+    with redirect_stdout(sys.stderr):  # SCS prints a line when it is interrupted.
+        result = model.solve_with(inputs, options, progress=sys.stderr.isatty(), wanted=wanted)
+    try:
+        return _delivered(result, arguments)
+    except KeyboardInterrupt:  # Error bars and ranges are computed only now, and may take longer than the solve.
+        result.error_bars = result.margins = None
+        result.notes.append("The report was interrupted, so it has no standard errors, duals or ranges.")
+        return _delivered(result, arguments)
 
-        show(result)
-    return EXIT[result.status] or (0 if written else ERROR)
+
+def _delivered(result: Result, arguments: argparse.Namespace) -> tuple[str, int]:
+    written = _save(result, arguments.out)
+    status = EXIT[result.status] or (0 if written else ERROR)
+    if arguments.json:
+        return _json(result.to_dict()), status
+    from plainopt.report import as_text
+
+    return as_text(result, sys.stdout), status
 
 
 def _save(result: Result, targets: Sequence[tuple[str | None, Path]]) -> bool:
@@ -165,20 +176,37 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"{twice[0]} is given twice")
     try:
         try:
-            status = _run(arguments)
-        except ModelError as error:
-            status = ERROR
-            if arguments.json:
-                place = {"file": error.file or arguments.model, "line": error.line, "column": error.column}
-                _print_json({"format": FORMAT, "status": "error", "message": error.message} | place)
-            else:
-                print(error if error.place else f"{arguments.model}: {error}", file=sys.stderr)
-        sys.stdout.flush()
+            text, status = _run(arguments)
+        except (ModelError, OSError) as fault:
+            error = fault if isinstance(fault, ModelError) else _from_the_system(fault)
+            if not arguments.json:
+                _print(str(error) if error.place else f"{arguments.model}: {error}", sys.stderr)
+                return ERROR
+            place = {"file": error.file or arguments.model, "line": error.line, "column": error.column}
+            text, status = _json({"format": FORMAT, "status": "error", "message": error.message} | place), ERROR
+        status = status if _print(text, sys.stdout) else ERROR
     except KeyboardInterrupt:
-        return INTERRUPTED
-    except OSError as error:
-        if not isinstance(error, BrokenPipeError):  # Then the reader has seen enough.
-            print(f"The report could not be written: {error.strerror}. Send it elsewhere.", file=sys.stderr)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would complain as it closes it.
-        return ERROR
+        status = INTERRUPTED
+    if argv is None and any(thread.name.startswith(THREAD) for thread in threading.enumerate()):
+        os._exit(status)  # All is written, and Python would wait for a HiGHS that has not heard the call to stop.
     return status
+
+
+def _from_the_system(error: OSError) -> ModelError:
+    about = f" ({error.filename})" if error.filename else ""
+    return ModelError(
+        f"The system refused a request: {error.strerror or error}{about}.", "Mend that, and run it again."
+    )
+
+
+def _print(text: str, stream: TextIO) -> bool:
+    """Whether all of it was written."""
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        with suppress(OSError), open(os.devnull, "w") as nowhere:  # Or Python would complain as it closes the stream.
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if stream is not sys.stderr and not isinstance(error, BrokenPipeError):  # Then the reader has seen enough.
+            _print(f"The report could not be written: {error.strerror}. Send it elsewhere.", sys.stderr)
+        return False
+    return True

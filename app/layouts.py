@@ -66,9 +66,11 @@ class Entries(NamedTuple):
 
 
 def record_entry(record: Record, parts: Sequence[Any]) -> str:
-    return entry_name(record.name, (*record.label, *parts)) + (
-        "" if record.link is None else f" (link {record.link + 1})"
-    )
+    return with_link(entry_name(record.name, (*record.label, *parts)), record.link)
+
+
+def with_link(name: str, link: int | None) -> str:
+    return name if link is None else f"{name} (link {link + 1})"
 
 
 def entry_name(name: str, parts: Sequence[Any]) -> str:

@@ -97,7 +97,8 @@ class Plan:
 
     def solve(self, job: Job) -> driver.Outcome:
         try:
-            return conditioning.solve(job, self.choose(job))
+            with driver.listening(job):
+                return conditioning.solve(job, self.choose(job))
         except BadStart as bad:
             raise self._at_fault(job.values.at(bad.variables)) from None
 

@@ -6,7 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from plainopt.backends.driver.check import objective_at
 from plainopt.backends.numerics.job import Iterate, Job
@@ -27,12 +27,9 @@ def watching(job: Job, *, progress: bool) -> Iterator[None]:
         now = time.perf_counter()
         if job.options.verbose and iterate is not None:
             if not iteration:
-                print(f"{'iteration':>9}  {'objective':>17}  {'optimality':>10}  {'step':>9}", file=sys.stderr)
+                _say(f"{'iteration':>9}  {'objective':>17}  {'optimality':>10}  {'step':>9}")
             step = "" if iterate.step is None else f"{iterate.step:.3g}"
-            print(
-                f"{iteration:9}  {objective_at(job, iterate.x):17.10g}  {iterate.optimality:10.2e}  {step:>9}",
-                file=sys.stderr,
-            )
+            _say(f"{iteration:9}  {objective_at(job, iterate.x):17.10g}  {iterate.optimality:10.2e}  {step:>9}")
         elif now - began > QUIET_FOR and now - shown > EVERY:
             line = f"{now - began:.0f} s, iteration {iteration:,}" + f", optimality {figure:.0e}" * (figure < math.inf)
             if bound is not None:
@@ -42,7 +39,7 @@ def watching(job: Job, *, progress: bool) -> Iterator[None]:
                     else "no plan yet"
                 )
                 line = f"{now - began:.0f} s, {iteration:,} nodes, bound {sign * bound:.8g}, {best}"
-            print(line.ljust(width), end="\r" if progress else "\n", file=sys.stderr, flush=True)
+            _say(line.ljust(width), "\r" if progress else "\n")
             shown, width = now, len(line) * progress
 
     job.watch = watch
@@ -50,4 +47,9 @@ def watching(job: Job, *, progress: bool) -> Iterator[None]:
         yield
     finally:
         if width:
-            print(" " * width, end="\r", file=sys.stderr, flush=True)
+            _say(" " * width, "\r")
+
+
+def _say(line: str, end: str = "\n") -> None:
+    with suppress(OSError):  # A log that nobody reads any more must not cost the answer.
+        print(line, end=end, file=sys.stderr, flush=True)

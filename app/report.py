@@ -138,16 +138,12 @@ def _sections(result: Result) -> Iterator[Table | Text]:
         yield Text("\n").join(Text.assemble(("Warning: ", "yellow"), number(warning)) for warning in result.warnings)
 
 
-def show(result: Result, file: Any = None) -> None:
-    console = Console(file=file, highlight=False, force_jupyter=False)
+def as_text(result: Result, stream: Any = None) -> str:
+    """Plain, unless it is meant for a stream that is a terminal."""
+    console = Console(file=stream or io.StringIO(), highlight=False, force_jupyter=False)
     if not console.is_terminal:
         console.width = 10_000
     with console.capture() as captured:
         for section in _sections(result):
             console.print(section, "")
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()).rstrip(), file=file)
-
-
-def as_text(result: Result) -> str:
-    show(result, text := io.StringIO())
-    return text.getvalue().rstrip()
+    return "\n".join(line.rstrip() for line in captured.get().splitlines()).rstrip()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import math
 import os
 import re
 import secrets
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,12 +53,15 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix.lower()}")
     try:
         yield draft
+        with draft.open("rb+") as file:  # A disk may own up to being full only now.
+            os.fsync(file.fileno())
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
     except OSError as error:
+        mend = "Close it elsewhere" if isinstance(error, PermissionError) else "Make room"
         raise ModelError(
-            f"{path} cannot be written: {error.strerror or error}.", "Close it elsewhere, or choose another place."
+            f"{path} cannot be written: {error.strerror or error}.", f"{mend}, or choose another place."
         ) from None
     finally:
         draft.unlink(missing_ok=True)
@@ -196,13 +201,19 @@ def _side_by_side(heading: str, columns: Mapping[str, Sequence[Record]]) -> Rows
             yield [record_entry(records[0], parts), *(cell for some in row for cell in some)]
 
 
+class _Memory(io.BytesIO):
+    def close(self) -> None:
+        """On a full disk xlsxwriter leaves its archive open, which writes here once more when it is collected."""
+
+
 def _write_workbook(path: Path, sheets: Mapping[str, Rows]) -> None:
     import xlsxwriter
 
     settings = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
-    with path.open("wb") as file:
+    packed = _Memory()
+    with tempfile.TemporaryDirectory() as scratch:
         try:
-            with xlsxwriter.Workbook(file, settings) as book:
+            with xlsxwriter.Workbook(packed, settings | {"tmpdir": scratch}) as book:
                 for title, rows in sheets.items():
                     sheet = book.add_worksheet(title)
                     sheet.add_write_handler(
@@ -214,4 +225,5 @@ def _write_workbook(path: Path, sheets: Mapping[str, Rows]) -> None:
                             raise ModelError("These values do not fit on a sheet of Excel's.", "Write .csv or .npz.")
                         sheet.write_row(k, 0, cells)
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise OSError(str(error)) from None
+            raise error.args[0] from None
+    path.write_bytes(packed.getbuffer())

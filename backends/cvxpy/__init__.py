@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import signal
 from collections.abc import Iterator
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from plainopt.backends.cvxpy.matrices import Matrices, Scale
 
 LARGEST_INTERIOR = 60  # The order of a semidefinite cone. An interior point's work grows with its sixth power.
+SCS_INTERRUPTED = -5
 NOISE = 1e-7  # In the solver's units, what an interior point leaves between an entry and 0, or its bound.
 
 
@@ -91,12 +94,15 @@ def _run(matrices: Matrices, scale: Scale, solver: str, accuracy: float, *, obje
 
     from plainopt.backends.cvxpy.translation import Translation
 
-    job, translation, accuracy = matrices.job, Translation(matrices, scale, objective=objective), max(accuracy, 1e-14)
-    seconds, most = job.seconds_left, job.options.max_iterations
+    job, accuracy, candidate = matrices.job, max(accuracy, 1e-14), Candidate(Status.FAILED, solver)
+    late, most = Candidate(Status.LIMIT, solver, stopped=True), job.options.max_iterations
+    if not job.seconds_left:
+        return late
+    translation = Translation(matrices, scale, objective=objective)
     settings: dict[str, Any]
     if solver == "clarabel":
         # Its chordal decomposition reports wrong optima as solved.
-        settings = {"tol_gap_abs": accuracy, "tol_gap_rel": accuracy, "tol_feas": accuracy, "time_limit": seconds}
+        settings = {"tol_gap_abs": accuracy, "tol_gap_rel": accuracy, "tol_feas": accuracy}
         settings |= {
             "max_iter": 500 if most is None else most,
             "chordal_decomposition_enable": False,
@@ -104,11 +110,20 @@ def _run(matrices: Matrices, scale: Scale, solver: str, accuracy: float, *, obje
         }
     else:
         settings = {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 50_000 if most is None else max(most, 1)}
-        settings["time_limit_secs"] = max(seconds, 1e-6) if seconds < math.inf else 0
-    problem, candidate = translation.problem, Candidate(Status.FAILED, solver)
+    problem = translation.problem
     try:
         data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=settings)
-        solution = chain.invert(raw := chain.solve_via_data(problem, data, solver_opts=settings), inverse)
+        if not (seconds := job.seconds_left):
+            return late
+        if solver == "clarabel":
+            raw = _clarabel(job, data, settings)
+        else:
+            settings["time_limit_secs"] = seconds if seconds < math.inf else 0
+            raw = chain.solve_via_data(problem, data, solver_opts=settings)
+            if raw["info"]["status_val"] == SCS_INTERRUPTED:
+                signal.raise_signal(signal.SIGINT)  # SCS has taken it for itself, and Python must hear of it.
+                return late
+        solution = chain.invert(raw, inverse)
     except (cp.SolverError, ValueError) as error:
         candidate.warnings.append(Reason(OBJECTIVE, f"could not be solved by {solver}: {error}"))
         return candidate
@@ -128,3 +143,20 @@ def _run(matrices: Matrices, scale: Scale, solver: str, accuracy: float, *, obje
     if exhausted and solution.status != cp.OPTIMAL and candidate.status in (Status.OPTIMAL, Status.FAILED):
         candidate.status, candidate.stopped = Status.LIMIT, True
     return candidate
+
+
+def _clarabel(job: Job, data: dict[str, Any], settings: dict[str, Any]) -> Any:
+    """As CVXPY would call it, but with a look at the time in each iteration, which lets Python see Ctrl-C too."""
+    import clarabel  # type: ignore[import-untyped]
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL, dims_to_solver_cones
+    from scipy import sparse
+
+    n, cones = len(data["c"]), dims_to_solver_cones(data["dims"])
+    squares = sparse.triu(data.get("P", sparse.csc_array((n, n)))).tocsc()
+    options = CLARABEL.parse_solver_opts(False, settings)
+    solver = clarabel.DefaultSolver(squares, data["c"], data["A"], data["b"], cones, options)
+    solver.set_termination_callback(lambda _: not job.seconds_left)
+    if str((found := solver.solve()).status) != "CallbackTerminated":
+        return found
+    kept = ("x", "z", "obj_val", "obj_val_dual", "iterations", "solve_time")
+    return SimpleNamespace(status="MaxTime", **{name: getattr(found, name) for name in kept})

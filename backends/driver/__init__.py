@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,6 +32,8 @@ from plainopt.dsl.model.problem import Problem, Reason
 from plainopt.dsl.structure.classify import Structure
 
 BACKENDS: list[Backend] = [Proximal(), Highs(), Search(), Newton(), Cvxpy()]
+PUNCTUAL = ("highs", "cvxpy")  # Their compiled code asks the job for the time, and is no place for an exception.
+ECHO = 0.3  # Seconds within which a signal counts once, since a wrapper such as `timeout` sends it twice.
 RANKS = [
     Status.OPTIMAL,
     Status.INFEASIBLE,
@@ -51,6 +58,40 @@ class Outcome(NamedTuple):
     verdict: Verdict
     passed_over: str | None = None  # A backend that was tried first.
     minima: tuple[tuple[float, int], ...] = ()
+
+
+class Listener:
+    """Ctrl-C uses up the time of the jobs that are under way. It raises only while `abrupt`, or if pressed again."""
+
+    def __init__(self) -> None:
+        self.jobs: list[Job] = []
+        self.abrupt, self.pressed = False, math.inf
+
+    def __call__(self, *_: object) -> None:
+        for job in self.jobs:
+            job.deadline = -math.inf
+        now, is_first = time.perf_counter(), self.pressed == math.inf
+        self.pressed = min(self.pressed, now)
+        if (is_first and self.abrupt) or now > self.pressed + ECHO:
+            raise KeyboardInterrupt
+
+
+@contextmanager
+def listening(job: Job) -> Iterator[Listener]:
+    """Only the main thread gets signals, and a program's own handler is left in place."""
+    usual = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
+    listener = usual if isinstance(usual, Listener) else Listener()
+    listener.jobs.append(job)
+    if listener.pressed < math.inf:
+        job.deadline = -math.inf
+    try:
+        if usual is signal.default_int_handler:
+            signal.signal(signal.SIGINT, listener)
+        yield listener
+    finally:
+        listener.jobs.pop()
+        if usual is signal.default_int_handler:
+            signal.signal(signal.SIGINT, usual)
 
 
 def choose(job: Job) -> Choice:
@@ -78,19 +119,29 @@ def solve(job: Job, choice: Choice) -> Outcome:
     endless = NO_MINIMUM in (*best.candidate.warnings, *best.verdict.warnings)
     if not others or is_final(best) or (endless and job.structure.bounded_below):
         return best
+    if not job.seconds_left:
+        return best if endless else _cut_short(best)
     try:
         second = _from_all_starts(job, others[0])._replace(passed_over=first.name)
     except BadStart:
         return best
     if endless:  # Another solver's "optimal" would only be a point far out.
         return second if second.verdict.status is Status.UNBOUNDED else best
-    return min(best, second, key=partial(rank, job))
+    best = min(best, second, key=partial(rank, job))
+    return _cut_short(best) if second.verdict.status is Status.LIMIT and not job.seconds_left else best
+
+
+def _cut_short(outcome: Outcome) -> Outcome:
+    """The best so far, where more would have been tried."""
+    verdict = outcome.verdict._replace(status=Status.LIMIT, warnings=())
+    return outcome._replace(candidate=replace(outcome.candidate, stopped=True), verdict=verdict)
 
 
 def _linear_part(job: Job) -> Outcome | None:
     """A local method cannot prove that there is no feasible point, but the linear constraints alone may."""
     problem = job.structure.problem
-    if not (linear := [constraint for constraint in problem.constraints if constraint.difference.degree <= 1]):
+    linear = [constraint for constraint in problem.constraints if constraint.difference.degree <= 1]
+    if not (linear and job.seconds_left):
         return None
     structure = Structure(Problem(problem.variables, NOTHING, False, linear), Facts(job.values))
     part = Job(structure, job.values, Options(time_limit=job.seconds_left))
@@ -149,15 +200,37 @@ def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
 
 def _best_candidate(job: Job, backend: Backend, begin: Start) -> Outcome:
     best: list[Outcome] = []
-    for candidate in backend.solve(job, begin):
+    for candidate in _candidates(job, backend, begin):
         outcome = Outcome(backend.name, candidate, check(job, candidate))
         has_passed = bool(best) and best[0].verdict.status in SOLVED
         best = [min([*best, outcome], key=partial(rank, job))]
         if outcome.verdict.status in SOLVED and not has_passed and _has_cancelled(job, outcome.verdict):
             continue
-        if has_passed or is_final(outcome) or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
+        if has_passed or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
+            break
+        if candidate.status is Status.LIMIT and not job.seconds_left:
+            return _cut_short(min(best[0], outcome, key=lambda o: (o.verdict.x is None, *rank(job, o)[1:])))
+        if is_final(outcome):
             break
     return best[0]
+
+
+def _candidates(job: Job, backend: Backend, begin: Start) -> Iterator[Candidate]:
+    """Ctrl-C reaches most engines as an exception, which they answer with their best point if they have begun."""
+    candidates = None
+    while True:
+        with listening(job) as listener:
+            try:
+                listener.abrupt = backend.name not in PUNCTUAL
+                candidates = candidates or backend.solve(job, begin)
+                candidate = next(candidates, None)
+            except KeyboardInterrupt:
+                candidate, job.deadline = Candidate(Status.LIMIT, backend.method(job), stopped=True), -math.inf
+            finally:
+                listener.abrupt = False
+        if candidate is None:
+            return
+        yield candidate
 
 
 def _has_cancelled(job: Job, verdict: Verdict) -> bool:
@@ -191,6 +264,7 @@ def _from_all_starts(job: Job, backend: Backend) -> Outcome:
             break
     if job.options.starts == 1:
         return found[0]
+    is_cut = not job.seconds_left and (number < count - 1 or found[-1].verdict.status is Status.LIMIT)
     minima: list[list[Outcome]] = []
     for outcome in sorted(filter(_has_arrived, found), key=lambda o: _cost(job, o.verdict)):
         if minima and _same_level(job, minima[-1][0].verdict, outcome.verdict):
@@ -203,6 +277,8 @@ def _from_all_starts(job: Job, backend: Backend) -> Outcome:
             minima[0],
             key=lambda outcome: RANKS.index(outcome.verdict.status) * count + [o is outcome for o in found].index(True),
         )
+    if is_cut and RANKS.index(best.verdict.status) >= RANKS.index(Status.LOCALLY_OPTIMAL):
+        best = _cut_short(best)
     return best._replace(minima=tuple((group[0].verdict.objective or 0.0, len(group)) for group in minima))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from plainopt.backends import driver
 from plainopt.backends.driver import conditioning
 from plainopt.backends.highs import diagnosis
-from plainopt.backends.highs.program import linear_program
+from plainopt.backends.highs.program import Clock, linear_program
 from plainopt.backends.numerics.job import Job, Options, Status
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.matrix import Array
@@ -19,7 +19,7 @@ from plainopt.dsl.core.values import Facts
 from plainopt.dsl.model.problem import Problem
 from plainopt.dsl.structure.classify import Structure
 
-MOST_SECONDS = 60.0
+MOST_SECONDS = 10.0
 
 
 class Limit(NamedTuple):
@@ -32,16 +32,19 @@ class Limit(NamedTuple):
 
 
 class Conflict(NamedTuple):
-    """`loosening` is what to add to the right side of a constraint, or to a bound."""
+    """`loosening` is what to add to the right side of a constraint, or to a bound.
+
+    With no limits, either the objective's domain is at fault or, if it is not `irreducible`, the search found nothing.
+    """
 
     limits: list[Limit]
     loosening: dict[Limit, float]
     irreducible: bool = True
 
 
-def _clock(job: Job) -> diagnosis.Clock:
-    end = time.perf_counter() + min(job.seconds_left, MOST_SECONDS)
-    return lambda: max(end - time.perf_counter(), 0)
+def _clock(job: Job) -> Clock:
+    end = time.perf_counter() + MOST_SECONDS
+    return lambda: min(job.seconds_left, max(end - time.perf_counter(), 0))
 
 
 def _feasibility(job: Job, limits: list[Limit], seconds: float) -> Job:
@@ -62,6 +65,8 @@ def _feasibility(job: Job, limits: list[Limit], seconds: float) -> Job:
 def conflict(job: Job) -> Conflict:
     """Entry by entry where the conflict is linear. Otherwise whole constraints are named."""
     problem, clock, sure = job.structure.problem, _clock(job), True
+    if not clock():
+        return Conflict([], {}, False)
     limits = [
         Limit(variable.id, None, relation)
         for variable in problem.variables
@@ -77,14 +82,13 @@ def conflict(job: Job) -> Conflict:
         sure &= status not in (Status.LIMIT, Status.FAILED)
         return status is Status.INFEASIBLE
 
-    whole = _feasibility(job, limits, clock())
-    if job.structure.kind != "lp" and not conflicts(limits):  # Then it is the objective's domain that excludes them.
-        return Conflict([], {})
-    part = whole
+    part = whole = _feasibility(job, limits, clock())
     if whole.structure.kind != "lp":
-        limits = diagnosis.irreducible(limits, conflicts, chunk=max(len(limits) // 2, 1))
+        if not conflicts(limits):
+            return Conflict([], {}, sure)
+        limits = diagnosis.irreducible(limits, conflicts, clock, chunk=max(len(limits) // 2, 1))
         if (part := _feasibility(job, limits, clock())).structure.kind != "lp":
-            return Conflict(limits, {}, sure)
+            return Conflict(limits, {}, sure and clock() > 0)
     program, form = linear_program(part), part.structure.form
     edges = np.cumsum([0, *(condition.argument.size for condition in form.conditions)])
     m, n = len(program.most), len(program.costs)
@@ -105,7 +109,11 @@ def conflict(job: Job) -> Conflict:
         ), weight
 
     found, sure = diagnosis.conflict(program, int(edges[-1]), clock)
-    changes = diagnosis.loosening(program, int(edges[-1]), _clock(job)) if part is whole else {}
+    changes = (
+        diagnosis.loosening(program, int(edges[-1]), _clock(job))
+        if part is whole and found and job.seconds_left
+        else {}
+    )
     loosening = {limit: (change * factor).real for k, change in changes.items() for limit, factor in [named(k)]}
     return Conflict([named(k)[0] for k in found], loosening, sure)
 

@@ -54,14 +54,12 @@ class Highs:
             candidate = Candidate(Status.FAILED, method)
             outcome = (_integer if program.integer.any() else _continuous)(job, program, candidate, settings)
             if outcome in ("UnboundedOrInfeasible", "Unbounded"):
-                feasible = Solver(program._replace(costs=np.zeros_like(program.costs)), **settings).run(
-                    job.seconds_left
-                )
+                costless = Solver(program._replace(costs=np.zeros_like(program.costs)), **settings)
+                feasible = costless.run(lambda: job.seconds_left)
                 outcome, candidate.x = "Unbounded" if feasible == "Optimal" else feasible, None
             if outcome in LIMITS:
-                candidate.status = (
-                    Status.FEASIBLE if program.integer.any() and candidate.x is not None else Status.LIMIT
-                )
+                is_enough = outcome == "SolutionLimit" and candidate.x is not None  # As many nodes as were asked for.
+                candidate.status = Status.FEASIBLE if is_enough else Status.LIMIT
                 candidate.stopped = True
             else:
                 candidate.status = Status.__members__.get(outcome.upper(), Status.FAILED)
@@ -72,10 +70,10 @@ def _continuous(job: Job, program: LinearProgram, candidate: Candidate, settings
     if (most := job.options.max_iterations) is not None:
         settings = settings | {"simplex_iteration_limit": most, "ipm_iteration_limit": most}
     solver = Solver(program, solver="simplex" if candidate.method == "simplex" else "ipm", **settings)
-    outcome = solver.run(job.seconds_left, job.watch)
+    outcome = solver.run(lambda: job.seconds_left)
     info, lifted = solver.highs.getInfo(), job.structure.built(epigraph)
     candidate.iterations = max(info.simplex_iteration_count, 0) + max(info.ipm_iteration_count, 0)
-    if (x := solver.point()) is not None:
+    if (x := solver.point(feasible=outcome not in LIMITS)) is not None:
         candidate.x = x[: job.structure.form.layout.size] + 0.0
     if outcome == "Optimal":
         y, first, multipliers = solver.multipliers(), 0, {}

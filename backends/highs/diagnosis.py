@@ -10,20 +10,22 @@ from typing import TypeVar
 
 import numpy as np
 
-from plainopt.backends.highs.program import LinearProgram, Solver, in_good_units
+from plainopt.backends.highs.program import Clock, LinearProgram, Solver, in_good_units
 from plainopt.dsl.core.matrix import Array, Sparse
 
 Member = TypeVar("Member")
-Clock = Callable[[], float]  # The seconds that are left.
-MOST_FILTERED = 2000  # A larger conflict is irreducible by the theorem alone.
+MOST_FILTERED = 30  # A larger conflict is irreducible by the theorem alone.
+SMALL = 5000  # Entries up to which any method is fast.
 
 
-def irreducible(members: Sequence[Member], conflicts: Callable[[list[Member]], bool], *, chunk: int) -> list[Member]:
+def irreducible(
+    members: Sequence[Member], conflicts: Callable[[list[Member]], bool], clock: Clock, *, chunk: int
+) -> list[Member]:
     """The deletion filter: whatever can go without ending the conflict goes, in ever smaller chunks."""
     kept = list(members)
     while True:
         first = 0
-        while first < len(kept):
+        while first < len(kept) and clock():
             if conflicts(rest := kept[:first] + kept[first + chunk :]):
                 kept = rest
             else:
@@ -50,6 +52,11 @@ def _limits(program: LinearProgram) -> Array:
     return np.flatnonzero(np.isfinite(np.r_[program.most, program.lower, program.upper]))
 
 
+def _is_tall(program: LinearProgram) -> bool:
+    """Then the simplex method has a large basis, and the dual program a small one."""
+    return len(program.most) > len(program.costs)
+
+
 def _farkas(program: LinearProgram, clock: Clock) -> Array | None:
     """The limits in a vertex of {y ≥ 0: Gᵀy = 0, hᵀy = −1}. They are irreducible (Gleeson and Ryan, 1990)."""
     from scipy import sparse
@@ -63,21 +70,31 @@ def _farkas(program: LinearProgram, clock: Clock) -> Array | None:
     solver = Solver(
         _nonnegative(np.ones(len(h)), sparse.vstack([G.T, h[None, :]]), target, target), scaled=False, solver="simplex"
     )
-    if solver.run(clock()) != "Optimal" or (y := solver.point()) is None:
+    if solver.run(clock) != "Optimal" or (y := solver.point()) is None:
         return None
     return np.unique(np.r_[limits, equal][y > 1e-13 * y.max()])
 
 
+def _blocking(program: LinearProgram, clock: Clock) -> Array | None:
+    """The limits in the row at which the dual simplex is stuck. It belongs to a basis, so it is such a vertex too."""
+    scaled = in_good_units(program._replace(integer=np.zeros_like(program.integer)))[0]
+    solver = Solver(scaled, scaled=False, solver="simplex", presolve="off")
+    if solver.run(clock) != "Infeasible" or not solver.highs.getDualRayExist()[1]:
+        return None
+    y, matrix = np.array(solver.highs.getDualRay()[2]), _matrix(scaled)
+    y[np.abs(y) <= 1e-11 * np.abs(y).max()] = 0
+    pull, noise = y @ matrix, 1e-9 * (np.abs(y) @ abs(matrix))
+    return np.intersect1d(np.flatnonzero(np.r_[y != 0, pull < -noise, pull > noise]), _limits(program))
+
+
 def conflict(program: LinearProgram, own: int, clock: Clock) -> tuple[list[int], bool]:
-    """Limits that cannot hold together, and whether none is spare. Rows from `own` on define atoms, and stay."""
+    """Limits that cannot hold together, if any do, and whether none is spare. Rows from `own` on define atoms."""
     m, n = len(program.most), len(program.costs)
     whole, matrix, sure = program._replace(costs=np.zeros(n)), _matrix(program), True
 
-    def conflicts(limits: Sequence[int]) -> bool:
+    def conflicts(limits: Sequence[int], *, presumed: bool = False) -> bool:
+        """What is `presumed` holds where HiGHS cannot tell, as when the limits only just conflict."""
         nonlocal sure
-        if not clock():
-            sure = False
-            return False
         on = np.zeros(m + 2 * n, bool)
         on[list(limits)] = on[own:m] = True
         part = matrix[rows := np.flatnonzero(on[:m])]
@@ -95,20 +112,25 @@ def conflict(program: LinearProgram, own: int, clock: Clock) -> tuple[list[int],
             part.indices,
             part.data,
         )
-        outcome = Solver(LinearProgram(*pieces, program.least[rows], program.most[rows])).run(min(clock(), 10))
-        sure &= outcome in ("Optimal", "Infeasible", "UnboundedOrInfeasible")
-        return "Infeasible" in outcome
+        outcome = Solver(LinearProgram(*pieces, program.least[rows], program.most[rows])).run(clock)
+        if outcome == "Optimal" or "Infeasible" in outcome:
+            return outcome != "Optimal"
+        sure &= presumed
+        return presumed
 
-    vertex = _farkas(whole, clock)
-    found = [] if vertex is None else [k for k in vertex.tolist() if not own <= k < m]
-    if vertex is not None and conflicts(found):
-        if len(found) > MOST_FILTERED and own == m and not program.integer.any():
-            return found, True
-        return irreducible(found, conflicts, chunk=1), sure
-    everything = [k for k in _limits(program).tolist() if not own <= k < m][
-        ::-1
-    ]  # Bounds go first, where there is a choice.
-    return sorted(irreducible(everything, conflicts, chunk=max(len(everything) // 2, 1))), sure
+    for certificate in [_farkas] if len(program.values) <= SMALL or _is_tall(program) else [_blocking, _farkas]:
+        if not clock() or (vertex := certificate(whole, clock)) is None:
+            continue
+        if conflicts(found := [k for k in vertex.tolist() if not own <= k < m], presumed=True):
+            if len(found) > MOST_FILTERED and own == m and not program.integer.any():
+                return found, True
+            return irreducible(found, conflicts, clock, chunk=1), sure and clock() > 0
+    everything = [k for k in _limits(program).tolist() if not own <= k < m]
+    if not (clock() and conflicts(everything)):
+        return [], sure and clock() > 0
+    # Bounds go first, where there is a choice.
+    found = irreducible(everything[::-1], conflicts, clock, chunk=max(len(everything) // 2, 1))
+    return sorted(found), sure and clock() > 0
 
 
 def loosening(program: LinearProgram, own: int, clock: Clock) -> dict[int, float]:
@@ -125,9 +147,9 @@ def loosening(program: LinearProgram, own: int, clock: Clock) -> dict[int, float
     costs = np.r_[np.zeros(n), np.ones(len(rows))]
     wider = _nonnegative(costs, sparse.hstack([_matrix(program), elastic]), program.least, program.most)
     wider.lower[:n], wider.upper[:n], wider.integer[:n] = program.lower, upper, program.integer
-    solver = Solver(wider, mip_rel_gap=1e-6, mip_feasibility_tolerance=1e-9)
-    solver.run(clock())
-    if (x := solver.point()) is None:
+    interior = len(program.values) > SMALL and _is_tall(program) and not program.integer.any()
+    solver = Solver(wider, solver="ipm" if interior else "choose", mip_rel_gap=1e-6, mip_feasibility_tolerance=1e-9)
+    if solver.run(clock) != "Optimal" or (x := solver.point()) is None:
         return {}
     moved = np.flatnonzero(x[n:] > 1e-12 * x[n:].max(initial=0))
     return changes | dict(zip(rows[moved].tolist(), (signs * x[n:])[moved].tolist()))
@@ -141,6 +163,6 @@ def ray(program: LinearProgram, clock: Clock) -> Array | None:
     least, most = np.r_[np.where(np.isfinite(program.least), 0, -np.inf), -1], np.r_[np.zeros(len(program.most)), -1]
     open_ends = np.where(np.isfinite(np.r_[program.upper, program.lower]), 0, np.inf)
     solver = Solver(_nonnegative(np.ones(len(open_ends)), sparse.hstack([matrix, -matrix]), least, most, open_ends))
-    if solver.run(clock()) != "Optimal" or (both := solver.point()) is None:
+    if solver.run(clock) != "Optimal" or (both := solver.point()) is None:
         return None
     return np.asarray(both[: len(both) // 2] - both[len(both) // 2 :])

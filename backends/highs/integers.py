@@ -70,13 +70,12 @@ def search(job: Job, program: LinearProgram, **settings: Any) -> Search:
         bound, _, lower, upper = heapq.heappop(pending)
         part = program._replace(lower=lower, upper=upper)
         solver = Solver(part, mip_rel_gap=gap, mip_abs_gap=0.0, random_seed=job.options.seed % 2**31, **settings)
-        outcome = solver.run(job.seconds_left, watch if job.watch else None)
-        info, x = solver.highs.getInfo(), solver.point()
-        nodes += max(info.mip_node_count, 1)
+        outcome = solver.run(lambda: job.seconds_left, watch if job.watch else None)
+        x, nodes = solver.point(), nodes + max(solver.nodes, 1)
         if outcome == "Infeasible":
             outcome = "Optimal"
             continue
-        bound = max(bound, info.mip_dual_bound * solver.worth)
+        bound = max(bound, solver.bound)
         whole = None if x is None else _with_whole_integers(part, x)
         if whole is not None and (cost := float(program.costs @ whole) + program.offset) < least:
             best, least, size = whole, cost, float(np.abs(program.costs) @ np.abs(whole))
@@ -114,4 +113,4 @@ def _with_whole_integers(program: LinearProgram, x: Array) -> Array | None:
         integer=np.zeros_like(integer),
     )
     solver = Solver(fixed)
-    return solver.point() if solver.run(math.inf) == "Optimal" else None
+    return solver.point() if solver.run(lambda: math.inf) == "Optimal" else None

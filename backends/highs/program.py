@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +15,11 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.epigraph import Epigraph
 from plainopt.dsl.structure.form import Cone
 
+Clock = Callable[[], float]  # The seconds that are left, which Ctrl-C may cut to 0 at any time.
 PRIMAL_SIMPLEX = 4
+THREAD = "plainopt-highs"
+BRIEF = 2000  # Entries of a continuous program that is over before anyone could stop it.
+LARGE, GRACE = 50_000, 0.5  # Entries from which HiGHS may be deaf for long, and the seconds that it gets to stop.
 # Left to itself, HiGHS drops coefficients under 1e-9 and takes 1e20 for infinity.
 SETTINGS = {
     "output_flag": False,
@@ -104,27 +105,13 @@ def loaded(program: LinearProgram, **options: Any) -> Any:
     return highs
 
 
-@contextmanager
-def _interruptible(highs: Any) -> Iterator[None]:
-    """Ctrl-C ends the search with its best plan. Python sees a signal only when HiGHS calls back."""
-    usual = signal.getsignal(signal.SIGINT)
-    if usual is not signal.default_int_handler or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed: list[int] = []
-    highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(bool(pressed)))
-    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-
-
 class Solver:
     """HiGHS's tolerances are absolute, so it sees the program in good units, and the objective over its `worth`."""
 
     def __init__(self, program: LinearProgram, *, scaled: bool = True, **options: Any) -> None:
         self.program = seen = program
+        self.abandoned, self.nodes, self.bound = False, 0, -np.inf
+        self._incumbent: Array | None = None
         self.units, self.sizes = np.ones(len(program.costs)), np.ones(len(program.most))
         if scaled:
             seen, self.units, self.sizes = in_good_units(program)
@@ -134,33 +121,67 @@ class Solver:
         self.worth = float(power_of_two(max(np.sqrt(least * most), 1e-6 * most), always=least < 1e-2))
         self.highs = loaded(seen._replace(costs=seen.costs / self.worth, offset=seen.offset / self.worth), **options)
 
-    def run(self, seconds: float, watch: Callable[..., None] | None = None) -> str:
+    def run(self, clock: Clock, watch: Callable[..., None] | None = None) -> str:
         """The name of HiGHS's status, without its k."""
+        highs, entries = self.highs, len(self.program.values)
+        highs.setOptionValue("time_limit", min(clock() + highs.getRunTime(), 1e30))
+
+        def look(event: Any) -> None:
+            if self.abandoned or not clock():
+                event.interrupt()
+
+        def note(event: Any) -> None:
+            found = event.data_out
+            self.nodes, self.bound = found.mip_node_count, found.mip_dual_bound * self.worth
+            if watch and not self.abandoned:
+                watch(self.nodes, found.mip_primal_bound * self.worth, None, self.bound)
+
+        if self.program.integer.any() or entries > BRIEF:  # Python sees a signal only when HiGHS calls back.
+            for hook in (highs.cbMipInterrupt, highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
+                hook.subscribe(look)
+            if watch or entries > LARGE:
+                highs.cbMipInterrupt.subscribe(note)
+        self._run_aside(clock) if entries > LARGE else self._run(clock)
+        return "Interrupt" if self.abandoned else str(highs.getModelStatus().name[1:])
+
+    def _run(self, clock: Clock) -> None:
         highs = self.highs
-        highs.setOptionValue("time_limit", min(seconds + highs.getRunTime(), 1e30))
-        if watch is not None:
-
-            def report(event: Any) -> None:
-                found = event.data_out
-                watch(
-                    found.mip_node_count, found.mip_primal_bound * self.worth, None, found.mip_dual_bound * self.worth
-                )
-
-            highs.cbMipInterrupt.subscribe(report)
-        with _interruptible(highs) if self.program.integer.any() else nullcontext():
-            highs.run()
-        if highs.getModelStatus().name in ("kUnknown", "kSolveError", "kNotset"):
+        highs.run()
+        if highs.getModelStatus().name in ("kUnknown", "kSolveError", "kNotset") and clock():
             # On an ill-conditioned program the dual simplex may fail to confirm a proof that the primal one finds.
             highs.clearSolver()
             highs.setOptionValue("simplex_strategy", PRIMAL_SIMPLEX)
             highs.run()
-        return str(highs.getModelStatus().name[1:])
+        info = highs.getInfo()
+        self.nodes, self.bound = info.mip_node_count, info.mip_dual_bound * self.worth
+        highs.clearCallbacks()  # A result keeps its solver, and must not keep the job with it.
 
-    def point(self) -> Array | None:
-        if self.highs.getInfo().primal_solution_status != 2:  # Feasible.
-            return None
-        x = np.array(self.highs.getSolution().col_value) * self.units
-        return np.asarray(np.clip(x, self.program.lower, self.program.upper))
+    def _run_aside(self, clock: Clock) -> None:
+        """Some stages, such as the search for cliques, heed no limit. Then the thread is left to stop by itself."""
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        def keep(event: Any) -> None:
+            self._incumbent = np.array(event.data_out.mip_solution)
+
+        self.highs.cbMipImprovingSolution.subscribe(keep)
+        pool = ThreadPoolExecutor(1, THREAD)
+        running = pool.submit(self._run, clock)
+        try:
+            while clock() and not running.done():
+                wait([running], 0.05)
+            wait([running], GRACE)
+        finally:
+            self.abandoned = not running.done()
+            pool.shutdown(wait=not self.abandoned)
+        if not self.abandoned:
+            running.result()
+
+    def point(self, *, feasible: bool = True) -> Array | None:
+        if self.abandoned:
+            x = self._incumbent
+        else:  # The status is 0 for none, 1 for infeasible and 2 for feasible.
+            x = self.highs.getSolution().col_value if self.highs.getInfo().primal_solution_status > feasible else None
+        return None if x is None else np.clip(np.array(x) * self.units, self.program.lower, self.program.upper)
 
     def multipliers(self) -> Array:
         return np.asarray(np.array(self.highs.getSolution().row_dual) * (-self.worth / self.sizes))
