@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from plainopt.grammar import builder, diagnosis, postlexer
 from plainopt.grammar.errors import ModelError, Place, Text
@@ -61,21 +61,75 @@ def _grammar() -> tuple[Lark, dict[str, str]]:
     return parser, {kind: name for name, pattern in patterns.items() for kind in kinds if pattern.fullmatch(kind)}
 
 
-def _tree(tokens: list[Token], rule: str) -> Syntax:
+class _Table(NamedTuple):
+    """Lark's LALR table in plain values. A move is the next state, or a rule's name, length and function."""
+
+    moves: dict[int, dict[str, Any]]
+    start: int
+    end: int
+
+
+@cache
+def _table(rule: str) -> _Table:
+    run: Any = _grammar()[0].parse_interactive("", start=rule)
+    lalr = run.parser_state.parse_conf
+    reductions = {}
+    for each in _grammar()[0].rules:
+        passes_on = each.options.expand1 and len(each.expansion) == 1 and not each.alias
+        reductions[id(each)] = str(each.origin.name), len(each.expansion), None if passes_on else lalr.callbacks[each]
+    moves = {
+        state: {str(symbol): move if type(move) is int else reductions[id(move)] for symbol, (_, move) in row.items()}
+        for state, row in lalr.states.items()
+    }
+    return _Table(moves, lalr.start_state, lalr.end_state)
+
+
+def _run(tokens: list[Token], table: _Table) -> Syntax | None:
+    """None if they break the grammar. Lark's own loop spends most of its time on rules that do nothing."""
+    moves, start, end = table
+    states = [start]
+    values: list[Any] = []
+    for token in tokens:
+        while type(move := moves[states[-1]].get(token.type)) is tuple:
+            name, length, build = move
+            if build is not None:
+                kept = len(values) - length
+                values[kept:] = [build(values[kept:])]
+                states[kept + 1 :] = [moves[states[kept]][name]]
+            else:
+                states[-1] = moves[states[-2]][name]
+            if states[-1] == end and token is tokens[-1]:
+                return values[-1]  # type: ignore[no-any-return]
+        if move is None:
+            break
+        states.append(move)
+        values.append(token)
+    return None
+
+
+def _refusal(tokens: list[Token], rule: str) -> ModelError:
+    """Lark goes over the tokens again, since it can say what it would have accepted."""
     from lark import UnexpectedToken
 
     parser, types = _grammar()
     run: Any = parser.parse_interactive("", start=rule)
-    last = tokens[-1].place
-    tokens = [*tokens, Token("$END", "", Place(last.source, last.end, last.end))]
     for position, token in enumerate(tokens):
-        token.type = types.get(token.kind, token.kind)
         try:
-            tree: Syntax = run.feed_token(token)  # Lark reads only its `type`.
+            run.feed_token(token)  # Lark reads only its `type`.
         except UnexpectedToken:
             accepted = run.accepts()
             expected = accepted | {kind for kind, name in types.items() if name in accepted}
-            raise diagnosis.unexpected(tokens, position, expected, in_model=rule == "statement") from None
+            return diagnosis.unexpected(tokens, position, expected, in_model=rule == "statement")
+    raise AssertionError
+
+
+def _tree(tokens: list[Token], rule: str) -> Syntax:
+    types, last = _grammar()[1], tokens[-1].place
+    tokens = [*tokens, Token("$END", "", Place(last.source, last.end, last.end))]
+    for token in tokens:
+        token.type = types.get(token.kind, token.kind)
+    if (tree := _run(tokens, _table(rule))) is None:
+        raise _refusal(tokens, rule)
     if len(tokens) > DEEPEST_NESTING:  # No tree is deeper than its tokens are many.
         _refuse_deep_trees([tree] if rule == "expression" else list(children(tree)))
     return tree
