@@ -150,7 +150,7 @@ def _delivered(result: Result, arguments: argparse.Namespace) -> tuple[str, int]
         return _json(result.to_dict()), status
     from plainopt.report import as_text
 
-    return as_text(result, sys.stdout), status
+    return as_text(result, terminal=sys.stdout.isatty()), status
 
 
 def _save(result: Result, targets: Sequence[tuple[str | None, Path]]) -> bool:

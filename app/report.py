@@ -138,9 +138,8 @@ def _sections(result: Result) -> Iterator[Table | Text]:
         yield Text("\n").join(Text.assemble(("Warning: ", "yellow"), number(warning)) for warning in result.warnings)
 
 
-def as_text(result: Result, stream: Any = None) -> str:
-    """Plain, unless it is meant for a stream that is a terminal."""
-    console = Console(file=stream or io.StringIO(), highlight=False, force_jupyter=False)
+def as_text(result: Result, *, terminal: bool = False) -> str:
+    console = Console(file=io.StringIO(), force_terminal=terminal or None, highlight=False, force_jupyter=False)
     if not console.is_terminal:
         console.width = 10_000
     with console.capture() as captured:

@@ -238,6 +238,15 @@ def test_closed_pipes_do_not_cost_the_saved_answer(tmp_path):
     assert json.loads((tmp_path / "a.json").read_text())["variables"] == pytest.approx(po.parse(FIT).solve().variables)
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")
+def test_a_report_that_does_not_fit_says_so(tmp_path, monkeypatch, capsys):
+    (tmp_path / "m.opt").write_text(FIT)
+    with open("/dev/full", "w") as full:
+        monkeypatch.setattr(sys, "stdout", full)
+        assert main([str(tmp_path / "m.opt")]) == 1
+    assert capsys.readouterr().err.startswith("The report could not be written: No space left")
+
+
 def test_a_fault_of_the_system_is_not_blamed_on_the_report(tmp_path, monkeypatch, capsys):
     def full(*_):
         raise OSError(28, "No space left on device", "scratch")
