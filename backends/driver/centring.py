@@ -65,7 +65,9 @@ def sheared(job: Job) -> tuple[Change, Problem] | None:
     new, replaced = twins(job), {}
     for leaf, block in blocks.items():
         if block[:, absorbing].any():
+            rounding = DEPENDENT * np.abs(block[:, absorbing]) @ np.abs(shear) / 10
             block = block + block[:, absorbing] @ shear
+            block[np.abs(block) <= rounding] = 0
             parts = [(block[:, layout.stretch(node)], twin) for node, twin in new.items()]
             terms = [matmul(constant(np.ascontiguousarray(part)), flatten(twin)) for part, twin in parts if part.any()]
             replaced[leaf] = reshape(add([*terms, constant(maps[leaf][1])]), leaf.shape)
@@ -82,7 +84,8 @@ def _shear(matrix: Array, free: Array) -> tuple[Array, Array]:
     shear, left = _regressed(matrix[:, absorbing], matrix)
     sizes = np.linalg.norm(left, axis=0)
     worthwhile = (CANCELS * sizes < lengths) & (sizes > DEPENDENT * lengths)
-    return absorbing, shear * (worthwhile & ~np.isin(np.arange(len(free)), absorbing))
+    needed = np.abs(shear) * lengths[absorbing, None] > sizes / 10
+    return absorbing, shear * needed * (worthwhile & ~np.isin(np.arange(len(free)), absorbing))
 
 
 def centred(job: Job) -> tuple[Change, Problem] | None:

@@ -14,8 +14,8 @@ from plainopt.backends.driver.centring import centred, sheared
 from plainopt.backends.driver.changes import Change, roots_of
 from plainopt.backends.driver.starts import BadStart
 from plainopt.backends.driver.units import scaled
-from plainopt.backends.numerics.job import Iterate, Job
-from plainopt.dsl.core.arithmetic import Bilinear
+from plainopt.backends.numerics.job import Backend, Iterate, Job
+from plainopt.dsl.core.arithmetic import MULTIPLY, Bilinear
 from plainopt.dsl.core.matrix import is_sparse
 from plainopt.dsl.core.tree import Node, varies, walk
 from plainopt.dsl.core.values import Facts
@@ -30,37 +30,36 @@ FAR, EXTREME = 100.0, 3000.0  # A mean of so many times the spread; and a size s
 
 
 def _data(structure: Structure) -> list[tuple[Node, bool]]:
-    """Those that meet the variables, and whether as a factor."""
+    """Those that meet the variables, and whether as a factor. The weight of a whole term is no unit of theirs."""
     nodes = walk(roots_of(structure.problem), enter=varies)
-    pairs = [(child, isinstance(n.op, Bilinear)) for n in nodes if n.degree for child in n.children if not child.degree]
+    users = [
+        n for n in nodes if n.degree == 1 or (n.degree and (n.shape or n.op is not MULTIPLY or structure.nonconvex))
+    ]
+    pairs = [(child, isinstance(n.op, Bilinear)) for n in users for child in n.children if not child.degree]
     pairs += [(side, False) for v in structure.problem.variables for side in (v.lower, v.upper) if side]
     return list(dict.fromkeys(pairs)) if len(nodes) <= MOST_NODES else []
 
 
-def steps_for(job: Job, backend: str) -> list[Step]:
-    """newton's damped steps mind no units, nor its linear fits any offset; HiGHS is given a scaled matrix."""
-    structure, options = job.structure, job.options
-    is_free = backend == "newton" and not (structure.constrained or structure.kinks)
+def _steps(job: Job, backend: Backend) -> list[Step]:
+    """Damped Newton steps mind no units, nor linear fits any offset; HiGHS is given a scaled matrix."""
+    structure, options, name = job.structure, job.options, backend.name
+    is_free = name == "newton" and not (structure.constrained or structure.kinks)
     is_linear_fit = structure.is_least_squares and structure.form.objective.degree == 2
     has_starts = not structure.nonconvex or all(v.start is not None for v in structure.problem.variables)
-    named = backend == "newton" and (options.method is not None or options.step is not None)
-    if backend == "search" or named or (is_free and (is_linear_fit or (structure.nonconvex and has_starts))):
+    named = name == "newton" and (options.method is not None or options.step is not None)
+    if name == "search" or named or (is_free and (is_linear_fit or (structure.nonconvex and has_starts))):
         return []
-    is_far = is_tilted = is_extreme = False
+    wanted: dict[Step, bool] = dict.fromkeys((sheared, centred, scaled), False)
     for node, is_factor in structure.built(_data):
         far, extreme = _glance(job.values.stored(node), is_factor=is_factor) if node.size else (False, False)
-        is_far, is_tilted, is_extreme = (
-            is_far or far,
-            is_tilted or (far and is_factor and node.size > 1),
-            is_extreme or extreme,
-        )
-    if backend == "highs":
-        return [sheared] * is_tilted
-    return (
-        [sheared] * is_tilted
-        + [centred] * is_far
-        + [scaled] * ((is_extreme or is_far) and not (is_free and has_starts))
-    )
+        wanted[sheared] |= far and is_factor and node.size > 1
+        wanted[centred] |= far and name != "highs"
+        wanted[scaled] |= (far or extreme) and name != "highs"
+    if wanted[scaled] and (
+        (is_free and has_starts) or (not structure.constrained and backend.method(job) == "working_set")
+    ):
+        wanted[scaled] = False
+    return [step for step, needed in wanted.items() if needed]
 
 
 def _glance(value: Any, *, is_factor: bool) -> tuple[bool, bool]:
@@ -78,7 +77,7 @@ def _glance(value: Any, *, is_factor: bool) -> tuple[bool, bool]:
 
 
 def solve(job: Job, choice: driver.Choice) -> driver.Outcome:
-    return _after(steps_for(job, choice.backends[0].name), job, choice)
+    return _after(_steps(job, choice.backends[0]), job, choice)
 
 
 def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome:
