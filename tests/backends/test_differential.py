@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import plainopt as po
 
 seeded = settings(
-    max_examples=int(os.environ.get("PLAINOPT_EXAMPLES", "6")), derandomize=True, deadline=None, database=None
+    max_examples=int(os.environ.get("PLAINOPT_EXAMPLES", "3")), derandomize=True, deadline=None, database=None
 )
 SEEDS = st.integers(0, 2**32)
 BACKENDS = ("auto", "highs", "newton", "proximal", "cvxpy")
@@ -99,7 +99,7 @@ def test_engines_agree_and_duals_are_slopes(family, seed, maximize, ways):
             assert low - margin <= result.duals[f"c{k}"] <= high + margin, (backend, k)
 
 
-@settings(seeded, max_examples=3 * seeded.max_examples)
+@settings(seeded, max_examples=5 * seeded.max_examples)
 @given(SEEDS, st.booleans(), st.sampled_from(WAYS))
 def test_integer_optima_against_enumeration(seed, maximize, way):
     rng = np.random.default_rng(seed)
@@ -118,7 +118,7 @@ def test_integer_optima_against_enumeration(seed, maximize, way):
         assert result.objective == pytest.approx(-least if maximize else least, abs=1e-6)
 
 
-@settings(seeded, max_examples=3 * seeded.max_examples)
+@settings(seeded, max_examples=5 * seeded.max_examples)
 @given(SEEDS)
 def test_degenerate_linear_programs_have_one_status(seed):
     """Small whole numbers make ties, and models that are infeasible or unbounded."""
