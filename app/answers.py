@@ -10,10 +10,11 @@ import numpy as np
 
 from plainopt.backends import driver
 from plainopt.backends.driver import diagnosis
-from plainopt.backends.driver.check import SOLVED, objective_at
+from plainopt.backends.driver.check import SOLVED
 from plainopt.backends.driver.sensitivity import Sensitivity
 from plainopt.backends.driver.statistics import MOST_UNKNOWNS, Uncertainty, is_too_dear, observations
 from plainopt.backends.numerics.job import Job, Status
+from plainopt.backends.numerics.written import objective_at
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node, Rewriter
 from plainopt.dsl.core.values import Values

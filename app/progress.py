@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from plainopt.backends.driver.check import objective_at
 from plainopt.backends.numerics.job import Iterate, Job
+from plainopt.backends.numerics.written import objective_at
 
 QUIET_FOR, EVERY = 1.0, 0.2  # Seconds.
 

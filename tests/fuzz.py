@@ -135,7 +135,8 @@ def generated(rng):
     text += f"minimize {rng.choice(['sum', 'sum_squares', 'norm1', 'max'])}({expression(rng, 3)})"
     text += rng.choice(["", " + sum_squares(x)", " + norm1(X)"])
     if rng.random() < 0.5:
-        text += f"\nsubject to {expression(rng, 2)} {rng.choice(['<=', '==', '>=', '>>'])} {expression(rng, rng.randrange(2))}"
+        relation = rng.choice(["<=", "==", ">=", ">>"])
+        text += f"\nsubject to {expression(rng, 2)} {relation} {expression(rng, rng.randrange(2))}"
     return text + f"\nshow it = {expression(rng, 2)}" * (rng.random() < 0.3)
 
 

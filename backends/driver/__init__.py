@@ -6,7 +6,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -28,12 +28,13 @@ from plainopt.backends.search import Search
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts
-from plainopt.dsl.model.problem import Problem, Reason
+from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason
 from plainopt.dsl.structure.classify import Structure
 
 BACKENDS: list[Backend] = [Proximal(), Highs(), Search(), Newton(), Cvxpy()]
 PUNCTUAL = ("highs", "cvxpy")  # Their compiled code asks the job for the time, and is no place for an exception.
 ECHO = 0.3  # Seconds within which a signal counts once, since a wrapper such as `timeout` sends it twice.
+OUT_OF_RANGE = Reason(OBJECTIVE, "led to numbers beyond the range of floating point. Add bounds or give starts")
 RANKS = [
     Status.OPTIMAL,
     Status.INFEASIBLE,
@@ -137,16 +138,27 @@ def _cut_short(outcome: Outcome) -> Outcome:
     return outcome._replace(candidate=replace(outcome.candidate, stopped=True), verdict=verdict)
 
 
+def _feasibility(job: Job, constraints: Sequence[Constraint]) -> Outcome:
+    structure = Structure(Problem(job.structure.problem.variables, NOTHING, False, constraints), Facts(job.values))
+    part = Job(structure, job.values, Options(time_limit=job.seconds_left))
+    return solve(part, choose(part))
+
+
 def _linear_part(job: Job) -> Outcome | None:
     """A local method cannot prove that there is no feasible point, but the linear constraints alone may."""
-    problem = job.structure.problem
-    linear = [constraint for constraint in problem.constraints if constraint.difference.degree <= 1]
-    if not (linear and job.seconds_left):
+    linear = [constraint for constraint in job.structure.problem.constraints if constraint.difference.degree <= 1]
+    if not (linear and job.seconds_left and not any(v.rotation for v in job.structure.problem.variables)):
         return None
-    structure = Structure(Problem(problem.variables, NOTHING, False, linear), Facts(job.values))
-    part = Job(structure, job.values, Options(time_limit=job.seconds_left))
-    outcome = solve(part, choose(part))
+    outcome = _feasibility(job, linear)
     return outcome if outcome.verdict.status is Status.INFEASIBLE else None
+
+
+def _has_a_point(job: Job) -> bool:
+    """A steep objective can make a conic solver claim that there is none, so the constraints are asked alone."""
+    problem = job.structure.problem
+    if not job.structure.terms or (verdict := _feasibility(job, problem.constraints).verdict).status not in SOLVED:
+        return False
+    return bool(np.isfinite(job.values.at(verdict.variables)(problem.objective)))
 
 
 def is_final(outcome: Outcome) -> bool:
@@ -201,6 +213,8 @@ def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
 def _best_candidate(job: Job, backend: Backend, begin: Start) -> Outcome:
     best: list[Outcome] = []
     for candidate in _candidates(job, backend, begin):
+        if candidate.status is Status.INFEASIBLE and backend.name == "cvxpy" and job.shared(_has_a_point):
+            candidate = Candidate(Status.FAILED, candidate.method)
         outcome = Outcome(backend.name, candidate, check(job, candidate))
         has_passed = bool(best) and best[0].verdict.status in SOLVED
         best = [min([*best, outcome], key=partial(rank, job))]
@@ -226,11 +240,15 @@ def _candidates(job: Job, backend: Backend, begin: Start) -> Iterator[Candidate]
                 candidate = next(candidates, None)
             except KeyboardInterrupt:
                 candidate, job.deadline = Candidate(Status.LIMIT, backend.method(job), stopped=True), -math.inf
+            except (ArithmeticError, np.linalg.LinAlgError):
+                candidate = Candidate(Status.FAILED, backend.method(job), warnings=[OUT_OF_RANGE])
             finally:
                 listener.abrupt = False
         if candidate is None:
             return
         yield candidate
+        if OUT_OF_RANGE in candidate.warnings:
+            return
 
 
 def _has_cancelled(job: Job, verdict: Verdict) -> bool:

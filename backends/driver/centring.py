@@ -18,8 +18,8 @@ from plainopt.dsl.core.products import matmul
 from plainopt.dsl.core.tree import Node, Rewriter, constant, varies, walk
 from plainopt.dsl.model.problem import Problem
 from plainopt.dsl.structure.form import terms_of
-from plainopt.dsl.structure.normalise import is_simple
 from plainopt.dsl.structure.quadratics import unknowns_in
+from plainopt.dsl.structure.spellings import is_simple
 
 CANCELS = 100.0  # A column is changed if it becomes shorter by this factor.
 DEPENDENT = 1e-14  # And if by this one, it was no more than rounding.

@@ -21,15 +21,13 @@ from plainopt.backends.numerics.optimality import (
     way_down,
 )
 from plainopt.backends.numerics.quadratics import cholesky
+from plainopt.backends.numerics.written import objective_at
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.program import Program, Workspace, expanded
 from plainopt.dsl.core.tree import Atom, Node, Rewriter, constant
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
-from plainopt.dsl.structure.classify import Structure
-from plainopt.dsl.structure.coordinates import spelt_out
-from plainopt.dsl.structure.normalise import reassociated, skew_of
+from plainopt.dsl.structure.normalise import skew_of
 from plainopt.dsl.structure.spellings import smooth_modulus
 
 SOLVED = (Status.OPTIMAL, Status.LOCALLY_OPTIMAL)
@@ -50,27 +48,6 @@ class Verdict(NamedTuple):
     source: str = "model"
     warnings: tuple[Reason, ...] = ()
     gradient: Array | None = None  # Of the Lagrangian: what presses the unknowns against their bounds.
-
-
-def _written(structure: Structure) -> Program:
-    form = structure.form
-    rewrite = Rewriter(lambda node: expanded(reassociated(node)), spelt_out(form.coordinates))
-    return form.layout.compile([structure.problem.objective], rewrite=rewrite)
-
-
-def _bound(job: Job) -> Workspace:
-    return job.structure.built(_written).bind(job.values)
-
-
-def objective_at(job: Job, x: Array) -> float:
-    """As it was written."""
-    structure = job.structure
-    if structure.form.objective is structure.problem.objective and structure.is_fit and not structure.constrained:
-        # The normal form has changed nothing, so this tree is compiled already.
-        return job.shared(objective_function).value(x[: structure.form.layout.size])
-    work = job.shared(_bound)
-    work.x[:] = x[: len(work.x)]
-    return float(work.run()[0].real)
 
 
 def check(job: Job, candidate: Candidate) -> Verdict:
@@ -234,7 +211,7 @@ def _constrained_flaw(job: Job, x: Array, candidate: Candidate, *, stationary: b
     """A saddle or an asymptote under constraints or kinks, if the candidate's evidence gives the whole Lagrangian."""
     structure = job.structure
     may_level_off = any(id == OBJECTIVE and node.op.name in LEVELLING for id, node in structure.atoms)
-    may_be_saddle = stationary and structure.nonconvex
+    may_be_saddle = stationary and structure.nonconvex and not any(v.rotation for v in structure.problem.variables)
     if not (may_be_saddle or may_level_off) or len(x) > MOST_CONSTRAINED or structure.semidefinite:
         return None
     if not (structure.constrained or (candidate.slopes and any(node.op.pieces(node) for node in structure.kinks))):

@@ -109,6 +109,8 @@ def conflict(job: Job) -> Conflict:
         ), weight
 
     found, sure = diagnosis.conflict(program, int(edges[-1]), clock)
+    if not found and sure:  # Only a tighter tolerance than this search's has shown it.
+        return Conflict(limits, {}, False)
     changes = (
         diagnosis.loosening(program, int(edges[-1]), _clock(job))
         if part is whole and found and job.seconds_left

@@ -49,7 +49,7 @@ class Scores(NamedTuple):
         """
         # Taking out the mean shares among the rows what is written once for all, such as m log σ.
         shares = np.square((self.gradients - self.gradients.mean(axis=0)) @ root).mean(axis=1)
-        ratio = float(shares.mean()) * self.rows**2 / (self.rows - root.shape[1])
+        ratio = float(shares.mean() * self.rows**2 / (self.rows - root.shape[1]))
         if self.looks_scaled and abs(math.log(ratio or 1)) + DEVIATIONS * SCATTER / len(shares) ** 0.5 > math.log(2):
             return ratio
         if self.may_be_scaled:

@@ -51,7 +51,8 @@ def is_too_dear(structure: Structure) -> bool:
 
 def observations(structure: Structure, errors: str) -> int:
     """How many data the model is fitted to, or 0."""
-    if structure.constrained or structure.kinks or structure.integers:
+    smooth = all(node.op.differentiable for _, node in structure.atoms)
+    if structure.constrained or structure.kinks or structure.integers or not smooth:
         return 0
     if structure.form.layout.size <= MOST_UNKNOWNS and structure.built(is_too_dear):
         return 0

@@ -12,7 +12,7 @@ from plainopt.backends.highs.program import LinearProgram, Solver, epigraph, lin
 from plainopt.backends.numerics.job import Candidate, Job, Start, Status
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
-TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "mip_feasibility_tolerance": 1e-10}
 ATTEMPTS: list[dict[str, Any]] = [{}, TIGHT, TIGHT | {"scaled": False, "presolve": "off"}]
 LIMITS = ("TimeLimit", "IterationLimit", "SolutionLimit", "Interrupt", "HighsInterrupt")
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from plainopt.backends.highs.program import LinearProgram, Solver
 from plainopt.backends.numerics.job import Job
+from plainopt.backends.numerics.written import objective_at
 from plainopt.dsl.core.matrix import Array
 
 
@@ -43,7 +44,7 @@ def relative_gap(cost: float, bound: float, size: float) -> float:
 def _dropped_constant(job: Job) -> float:
     """What the normal form leaves out of the objective, as it is minimised."""
     form, problem, x = job.structure.form, job.structure.problem, np.zeros(job.structure.form.layout.size)
-    written = float(job.values.at(form.variables(x, job.values))(problem.objective))
+    written = objective_at(job, x)
     constant = (-written if problem.maximize else written) - float(form.layout.at(job.values, x)(form.objective))
     return constant if math.isfinite(constant) else 0.0
 

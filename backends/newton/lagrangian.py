@@ -111,7 +111,10 @@ class Lagrangian:
     def _scales(self) -> tuple[float, Array, Array]:
         """How much the objective and each row change when the unknowns change by their own size; and the rows."""
         form, values = self.plan.epigraph.form, self.job.values
-        at, reach = form.layout.at(values, self.start), np.maximum(np.abs(self.start), 1)
+        at, reach = (
+            form.layout.at(values, self.start),
+            np.maximum(np.abs(self.start), min(np.abs(self.start).max(initial=0), 1) or 1),
+        )
         found = []
         for node, matrix in zip(nodes := (form.objective, self.plan.rows), Jacobians(form.layout, values)(nodes, at)):
             squares = Matrix(matrix.height, matrix.width, matrix.all_entries()).map(np.square).times(reach**2)

@@ -11,7 +11,7 @@ from plainopt.dsl.core.matrix import Array
 HINT = 0.01  # The weight of evidence that should count only where there is no other.
 DAMPING = 1e-6  # Keeps at 1 a size of which nothing is known.
 OUTLIER = 4.0  # In powers of two. A term further from its row, such as a rounding error in the data, counts for less.
-PASSES = 3
+PASSES = 6
 
 Power = tuple[Array | int, Array | float]  # A size, by its number, and its exponent.
 

@@ -14,8 +14,7 @@ from plainopt.dsl.core.linear import Broadcast, Concatenate, Reshape, SegmentSum
 from plainopt.dsl.core.products import PRODUCT
 from plainopt.dsl.core.tree import Node, varies, walk
 from plainopt.dsl.core.values import Values
-from plainopt.dsl.structure.normalise import is_simple
-from plainopt.dsl.structure.spellings import scaled
+from plainopt.dsl.structure.spellings import is_simple, scaled
 
 
 def flat(node: Node, values: Values) -> Factor:

@@ -137,11 +137,12 @@ class Interior:
             """Of a part times its room. Constraints alone give no price, and a high guess is the sooner corrected."""
             return float(np.mean(((high - low) * sizes)[priced]) / 2 if priced.any() else self._smooth(x)[0]) or 1.0
 
-        typical = float(np.abs(self.offset[: self.m] / lengths).sum() / m) or 1.0
+        targets = [np.abs(p.map.offset).mean() / (np.abs(own.times(probe)).mean() or np.inf) for p, own in self.squares]
+        typical = float(max(np.abs(self.offset[: self.m] / lengths).sum() / m, *targets, 0)) or 1.0
         weights = level(typical * lengths, typical * probe) / (typical * lengths) ** 2
         x = self._solved(self._system(weights), weights, self._smooth(np.zeros(self.n))[1], self.offset)[0]
         r = (self._times(x) + self.offset)[: self.m]
-        spread = lengths * (float(np.abs(r / lengths).sum() / m) or typical)
+        spread = lengths * (float(np.abs(r / lengths).sum() / m) + 1e-3 * typical)
         parts = (np.maximum(SIDES * r, 0) + spread) * self.has
         y = np.where(np.isfinite(high), (high + low) / 2, low + level(spread, x) / parts[1])
         return x, parts, np.r_[y, np.zeros(len(self.equations))]

@@ -37,7 +37,7 @@ class _Copy:
 
     def __init__(self, piece: Piece | Penalty, own: Map, weights: Factor, probe: Array) -> None:
         self.piece, self.map, self.weights, self.coupling = piece, own, weights, Coupling(own, weights, probe)
-        self.stiffness = self.error = 1.0
+        self.stiffness = self.error = self.gain = 1.0  # The last is the typical ratio of its length to that of x.
         self.point = self.z = self.image = self.anchor = np.zeros(0)
         self.before: tuple[Array, Array] | None = None
 
@@ -139,6 +139,7 @@ class Splitting:
             worths.append(abs(worth) if math.isfinite(worth) else 0.0)
         whole = sum(worths) + size * float(np.abs(model.cost).sum()) + abs(penalty.value(size * probe)) or 1.0
         for copy, z, worth in zip(self.every, images, worths):
+            copy.gain = _length(z) / math.sqrt(model.n or 1)
             copy.stiffness = 1.5 * (worth or whole) / ((size * copy.norms(z, z)[0]) ** 2 or 1)
 
     def _prepare(self) -> None:
@@ -263,7 +264,7 @@ class Splitting:
             duals[piece] = y = copy.y if is_copied else duals[piece]
             if piece.is_set:
                 miss = image - copy.z if is_copied else image
-                whole = _length(image) + _length(copy.offset) + 1e-3 * _length(copy.point) + TINY
+                whole = _length(image) + _length(copy.offset) + 1e-2 * copy.gain * _length(x) + TINY
                 gaps[copy], unmet[copy] = abs(float(y @ miss)), _length(miss) / whole
             else:
                 gaps[copy], value = piece.gap(image, copy.z, y)

@@ -140,7 +140,10 @@ def columns(root: Node) -> list[Node]:
         op = node.op
         if not opened(node):
             continue
-        arguments = [tables[child] if child in tables else _table(child, node, height) for child in node.children]
+        arguments = [
+            tables[child] if child in tables else _table(child, child if isinstance(op, Reshape) else node, height)
+            for child in node.children
+        ]
         if isinstance(op, Elementwise):
             table: Any = np.frompyfunc(op, len(arguments), 1)(*arguments)
         elif isinstance(op, (Reshape, Broadcast)):

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from plainopt.dsl.core.limits import MOST_ENTRIES as MOST_ENTRIES
-from plainopt.dsl.core.limits import require_room
+from plainopt.dsl.core.limits import MOST_ENTRIES, require_room
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.tree import NONNEGATIVE, NONPOSITIVE, Constant, Node, Slot, literal, walk
 from plainopt.grammar.errors import ModelError

@@ -17,7 +17,6 @@ from plainopt.dsl.core.tree import Node, Rewriter, Unknown, literal, unknown, va
 from plainopt.dsl.core.values import Facts
 from plainopt.dsl.model.conform import conformed
 from plainopt.dsl.model.gaps import require_numbers, without_gaps
-from plainopt.dsl.model.nesting import require_shallow
 from plainopt.dsl.model.packing import packed
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Named, Problem, Source, Variable
 from plainopt.dsl.surface import conversion
@@ -200,7 +199,6 @@ class Builder:
                     "Use `max`, `min` or `abs`, or model the choice with a binary variable.",
                     self.source.places.get(node),
                 )
-        require_shallow(order, self.source.places)
         filled = without_gaps(roots, [node for node in order if not node.degree], facts, self.source)
         if not filled:
             return Problem(list(self.variables), goal, self.maximize, list(self.constraints))

@@ -18,8 +18,7 @@ from plainopt.dsl.structure.coordinates import Coordinates, spelt_out
 from plainopt.dsl.structure.form import Condition, Cone, Form, Term, constant_of, sum_of, terms_of
 from plainopt.dsl.structure.gathering import gathered
 from plainopt.dsl.structure.quadratics import unknowns_in
-from plainopt.dsl.structure.spellings import as_band, relaxed, simplified, stable
-from plainopt.dsl.structure.spellings import is_simple as is_simple
+from plainopt.dsl.structure.spellings import as_band, is_simple, relaxed, simplified, stable
 
 ROUNDING = 1e-10  # Against the terms that cancel, an imaginary or skew part this small is rounding.
 

@@ -107,20 +107,14 @@ def test_what_is_never_built_is_not_refused(value, expected):
     assert po.parse(at_least(value)).solve().objective == pytest.approx(expected)
 
 
-def test_nonlinear_steps_nest_through_lets():
-    assert po.parse(chain("abs({}) + 1", 100)).solve().objective == pytest.approx(101)
-    error = refusal(chain("abs({}) + 1", 150))
-    assert (DEEP in error.message, error.line) == (True, 102)
-
-
-def test_nonlinear_steps_nest_in_python():
-    model = po.Model()
-    x = model.var("x")
-    for _ in range(101):
-        x = po.sin(x)
-    model.minimize(x)
-    with pytest.raises(po.ModelError, match=DEEP):
-        model.solve()
+def test_a_recurrence_may_be_longer_than_the_nesting():
+    assert po.parse(chain("abs({}) + 1", 150)).solve().objective == pytest.approx(151)
+    model, decay = po.Model(), 1.0
+    rate = model.var("rate", start=1)
+    for _ in range(400):
+        decay = decay - rate * decay / 400
+    model.minimize((decay - 0.5) ** 2)
+    assert model.solve()["rate"] == pytest.approx(400 * (1 - 0.5 ** (1 / 400)))
 
 
 def test_linear_steps_and_a_long_maximum_do_not_nest():

@@ -90,7 +90,7 @@ def test_an_integer_search_that_stops_early_gives_its_incumbent_bound_and_gap():
     data = {"W": W, "c": W.mean(axis=0) + 100 * random.random(80)}
     for options in ({"gap": 0.05}, {"max_iterations": 1}, {"time_limit": 0.3}):
         result = model.solve(data, **options)
-        assert result.status == "feasible"
+        assert result.status == ("limit" if "time_limit" in options else "feasible")
         assert (W @ result["x"] <= W.sum(axis=1) / 2).all()
         assert result.objective < result.bound <= model.solve(data, relax=True).objective * (1 + 1e-9)
         assert result.gap == pytest.approx(result.bound / result.objective - 1)
@@ -145,7 +145,7 @@ def test_ctrl_c_ends_a_hard_search_with_its_best_plan():
     press.start()
     result = model.solve({"A": A, "b": A.sum(axis=1) // 2}, time_limit=120)
     press.join()
-    assert (result.status, result.seconds < 120) == ("feasible", True)
+    assert (result.status, result.seconds < 120) == ("limit", True)
     assert result.objective == pytest.approx(np.abs(A @ result["x"] - A.sum(axis=1) // 2).sum())
 
 

@@ -25,9 +25,9 @@ from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.atoms.reductions import Norm2
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.core.arithmetic import SQUARE
+from plainopt.dsl.core.limits import MOST_ENTRIES
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
-from plainopt.dsl.core.values import MOST_ENTRIES
 from plainopt.dsl.structure.form import Cone
 
 METHODS = ("best_subset", "segments", "reweighted", "fixed_rank", "projections", "separation", "proximal_newton")

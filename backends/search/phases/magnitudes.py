@@ -17,14 +17,14 @@ from plainopt.dsl.atoms.transforms import Correlate
 from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.calculus.smooth import Smooth
 from plainopt.dsl.core.arithmetic import NOTHING, ONE, SQUARE, Imaginary, Real
-from plainopt.dsl.core.linear import Concatenate, Reshape, broadcast, concatenate, flatten
+from plainopt.dsl.core.linear import Concatenate, Reshape, SegmentSum, Sum, broadcast, concatenate, flatten
 from plainopt.dsl.core.matrix import Array, add_up
 from plainopt.dsl.core.products import PRODUCT
 from plainopt.dsl.core.tree import Node, Rewriter, unknown, varies, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Cone, is_linear_in_children, sum_of
-from plainopt.dsl.structure.normalise import is_simple
+from plainopt.dsl.structure.spellings import is_simple
 
 
 class Reading(NamedTuple):
@@ -81,7 +81,7 @@ def _whole(parts: list[Node]) -> Node | None:
 
 def _mixes(node: Node) -> bool:
     return any(
-        inner.degree and (inner.op is PRODUCT or inner.op.opaque or isinstance(inner.op, Correlate))
+        inner.degree and (inner.op is PRODUCT or inner.op.opaque or isinstance(inner.op, (Correlate, Sum, SegmentSum)))
         for inner in walk([node], enter=varies)
     )
 
