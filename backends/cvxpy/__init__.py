@@ -113,6 +113,8 @@ def _run(matrices: Matrices, scale: Scale, solver: str, accuracy: float, *, obje
     problem = translation.problem
     try:
         data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=settings)
+        if not (np.isfinite(data["c"]).all() and np.isfinite(data["b"]).all()):  # SCS would say so on standard output.
+            raise ValueError("a coefficient is beyond the range of floating point")
         if not (seconds := job.seconds_left):
             return late
         if solver == "clarabel":

@@ -194,7 +194,7 @@ class Normal:
             typical = self.diagonal + sum(
                 factors[each] * each.explicit.squares(each.weights) for each in (*self.dense, *self.sparse)
             )
-            typical = np.where(typical > 0, typical, typical[typical > 0].min() if typical.any() else 1)
+            typical = np.where(typical > 0, typical, typical[typical > 0].min() if (typical > 0).any() else 1)
         self.steadying: Factor = (
             0.0 if self.diagonal.all() else STEADYING * typical * (1 if self.few and not self.dense else 1e-5)
         )
