@@ -33,11 +33,6 @@ BOUND_WORDS = {"": "", "psd": "psd", ">=": ">= its lower bound", "<=": "<= its u
 
 
 def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, began: float) -> Result:
-    with driver.listening(job):
-        return _result(plan, job, outcome, reshow, began)
-
-
-def _result(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, began: float) -> Result:
     structure, source, options = plan.structure, plan.source, job.options
     backend, candidate, verdict, passed_over, minima = outcome
     check = {"violation": verdict.violation, "optimality": verdict.optimality, "source": verdict.source}

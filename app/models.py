@@ -15,6 +15,7 @@ import numpy as np
 
 from plainopt import grammar
 from plainopt.answers import answered
+from plainopt.backends.driver import listening
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.limits import TooLarge, require_room
 from plainopt.dsl.core.matrix import Array
@@ -75,9 +76,10 @@ class Solvable:
             plan, options = self.planned(values, given)
             plan.require_reported(wanted)
             job = Job(plan.structure, values, options)
-            with watching(job, progress=progress) if progress or options.verbose else nullcontext():
-                outcome = plan.solve(job)
-            return answered(plan, job, outcome, self._shown, began)
+            with listening(job):
+                with watching(job, progress=progress) if progress or options.verbose else nullcontext():
+                    outcome = plan.solve(job)
+                return answered(plan, job, outcome, self._shown, began)
 
     def explain_with(self, inputs: Inputs, given: Mapping[str, Any]) -> Explanation:
         with self._guarded():

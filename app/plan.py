@@ -97,8 +97,7 @@ class Plan:
 
     def solve(self, job: Job) -> driver.Outcome:
         try:
-            with driver.listening(job):
-                return conditioning.solve(job, self.choose(job))
+            return conditioning.solve(job, self.choose(job))
         except BadStart as bad:
             raise self._at_fault(job.values.at(bad.variables)) from None
 
