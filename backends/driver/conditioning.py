@@ -64,6 +64,8 @@ def _steps(job: Job, backend: Backend) -> list[Step]:
 
 def _glance(value: Any, *, is_factor: bool) -> tuple[bool, bool]:
     """Whether some column of the data lies far from 0 for its spread, and whether one has an extreme size."""
+    if not value.shape and (not (size := abs(value.item())) or 1 / EXTREME < size < EXTREME):
+        return False, False
     rows = value.data[:, None] if is_sparse(value) else value.reshape(len(value) if value.shape else 1, -1)
     rows = rows.T if len(rows) == 1 else rows
     sizes = np.abs(rows[:: max(len(rows) // GLANCE, 1)])

@@ -10,12 +10,15 @@ import numpy as np
 
 from plainopt.backends.numerics.quadratics import EPSILON
 from plainopt.dsl.atoms.piecewise import ABS
+from plainopt.dsl.atoms.reductions import Norm2
 from plainopt.dsl.calculus.derivatives import factors_under_power, flat_gradient, magnitude
 from plainopt.dsl.core.arithmetic import MULTIPLY, ONE, Bilinear, Elementwise, Power
+from plainopt.dsl.core.linear import broadcast
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import CONCAVE, Node, constant, unknown, varies, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.form import Cone, Form, terms_of
+from plainopt.dsl.structure.spellings import is_simple
 
 # An entry that should be 0 is judged against this share of its neighbours' size: a ratio of two zeros says nothing.
 NEIGHBOURS = 1e-3
@@ -125,9 +128,13 @@ class Certificate:
         inside a nonlinear function, is found only if it matters."""
         scale = self._scale
         products = [n for n in walk([self.node], enter=varies) if isinstance(n.op, Bilinear) and n.op is not MULTIPLY]
-        if (
-            figure := self._figure(self.at.once(magnitude(self.node, {*self._forward, *products})), scale, enough)
-        ) <= enough:
+        # The entries of a group's slope are one quantity, however small some of them happen to be.
+        lengths = [y for node, y in self.kinks.items() if type(node.op) is Norm2 and is_simple(node.children[0])]
+        rows = {y: constant(np.abs(self.given[y]).max(axis=-1, keepdims=True, initial=0)) for y in lengths}
+        shallow = magnitude(
+            self.node, {*self._forward, *products}, sizes={y: broadcast(rows[y], y.shape) for y in rows}
+        )
+        if (figure := self._figure(self.at.once(shallow), scale, enough)) <= enough:
             return figure
         terms, sizes = self._terms, typical_sizes(self.form.layout.unpack(self.x))
         if (figure := self._figure(terms, scale, enough)) > enough:
