@@ -15,7 +15,7 @@ import numpy as np
 
 from plainopt import grammar
 from plainopt.answers import answered
-from plainopt.backends.driver import listening
+from plainopt.backends.driver.interrupts import listening
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.limits import TooLarge, require_room
 from plainopt.dsl.core.matrix import Array

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import math
-import signal
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +12,7 @@ import numpy as np
 
 from plainopt.backends.cvxpy import Cvxpy
 from plainopt.backends.driver.check import SOLVED, Verdict, check
+from plainopt.backends.driver.interrupts import listening
 from plainopt.backends.driver.starts import BadStart, nudged, start
 from plainopt.backends.highs import Highs
 from plainopt.backends.newton import Newton
@@ -28,12 +25,11 @@ from plainopt.backends.search import Search
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts
-from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason
+from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Variable
 from plainopt.dsl.structure.classify import Structure
 
 BACKENDS: list[Backend] = [Proximal(), Highs(), Search(), Newton(), Cvxpy()]
 PUNCTUAL = ("highs", "cvxpy")  # Their compiled code asks the job for the time, and is no place for an exception.
-ECHO = 0.3  # Seconds within which a signal counts once, since a wrapper such as `timeout` sends it twice.
 OUT_OF_RANGE = Reason(OBJECTIVE, "led to numbers beyond the range of floating point. Add bounds or give starts")
 RANKS = [
     Status.OPTIMAL,
@@ -59,40 +55,6 @@ class Outcome(NamedTuple):
     verdict: Verdict
     passed_over: str | None = None  # A backend that was tried first.
     minima: tuple[tuple[float, int], ...] = ()
-
-
-class Listener:
-    """Ctrl-C uses up the time of the jobs that are under way. It raises only while `abrupt`, or if pressed again."""
-
-    def __init__(self) -> None:
-        self.jobs: list[Job] = []
-        self.abrupt, self.pressed = False, math.inf
-
-    def __call__(self, *_: object) -> None:
-        for job in self.jobs:
-            job.deadline = -math.inf
-        now, is_first = time.perf_counter(), self.pressed == math.inf
-        self.pressed = min(self.pressed, now)
-        if (is_first and self.abrupt) or now > self.pressed + ECHO:
-            raise KeyboardInterrupt
-
-
-@contextmanager
-def listening(job: Job) -> Iterator[Listener]:
-    """Only the main thread gets signals, and a program's own handler is left in place."""
-    usual = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
-    listener = usual if isinstance(usual, Listener) else Listener()
-    listener.jobs.append(job)
-    if listener.pressed < math.inf:
-        job.deadline = -math.inf
-    try:
-        if usual is signal.default_int_handler:
-            signal.signal(signal.SIGINT, listener)
-        yield listener
-    finally:
-        listener.jobs.pop()
-        if usual is signal.default_int_handler:
-            signal.signal(signal.SIGINT, usual)
 
 
 def choose(job: Job) -> Choice:
@@ -138,16 +100,21 @@ def _cut_short(outcome: Outcome) -> Outcome:
     return outcome._replace(candidate=replace(outcome.candidate, stopped=True), verdict=verdict)
 
 
+def feasibility(job: Job, variables: Sequence[Variable], constraints: Sequence[Constraint], seconds: float) -> Job:
+    """The problem of finding any point that meets these, with the job's data."""
+    structure = Structure(Problem(variables, NOTHING, False, constraints), Facts(job.values))
+    return Job(structure, job.values, Options(time_limit=seconds))
+
+
 def _feasibility(job: Job, constraints: Sequence[Constraint]) -> Outcome:
-    structure = Structure(Problem(job.structure.problem.variables, NOTHING, False, constraints), Facts(job.values))
-    part = Job(structure, job.values, Options(time_limit=job.seconds_left))
+    part = feasibility(job, job.structure.problem.variables, constraints, job.seconds_left)
     return solve(part, choose(part))
 
 
 def _linear_part(job: Job) -> Outcome | None:
     """A local method cannot prove that there is no feasible point, but the linear constraints alone may."""
     linear = [constraint for constraint in job.structure.problem.constraints if constraint.difference.degree <= 1]
-    if not (linear and job.seconds_left and not any(v.rotation for v in job.structure.problem.variables)):
+    if not (linear and job.seconds_left and not job.structure.rotations):
         return None
     outcome = _feasibility(job, linear)
     return outcome if outcome.verdict.status is Status.INFEASIBLE else None

@@ -211,7 +211,7 @@ def _constrained_flaw(job: Job, x: Array, candidate: Candidate, *, stationary: b
     """A saddle or an asymptote under constraints or kinks, if the candidate's evidence gives the whole Lagrangian."""
     structure = job.structure
     may_level_off = any(id == OBJECTIVE and node.op.name in LEVELLING for id, node in structure.atoms)
-    may_be_saddle = stationary and structure.nonconvex and not any(v.rotation for v in structure.problem.variables)
+    may_be_saddle = stationary and structure.nonconvex and not structure.rotations
     if not (may_be_saddle or may_level_off) or len(x) > MOST_CONSTRAINED or structure.semidefinite:
         return None
     if not (structure.constrained or (candidate.slopes and any(node.op.pieces(node) for node in structure.kinks))):

@@ -11,13 +11,9 @@ from plainopt.backends import driver
 from plainopt.backends.driver import conditioning
 from plainopt.backends.highs import diagnosis
 from plainopt.backends.highs.program import Clock, linear_program
-from plainopt.backends.numerics.job import Job, Options, Status
-from plainopt.dsl.core.arithmetic import NOTHING
+from plainopt.backends.numerics.job import Job, Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
-from plainopt.dsl.core.values import Facts
-from plainopt.dsl.model.problem import Problem
-from plainopt.dsl.structure.classify import Structure
 
 MOST_SECONDS = 10.0
 
@@ -58,8 +54,7 @@ def _feasibility(job: Job, limits: list[Limit], seconds: float) -> Job:
         )
         for variable in problem.variables
     ]
-    part = Problem(variables, NOTHING, False, [c for c in problem.constraints if (c.id, "") in kept])
-    return Job(Structure(part, Facts(job.values)), job.values, Options(time_limit=seconds))
+    return driver.feasibility(job, variables, [c for c in problem.constraints if (c.id, "") in kept], seconds)
 
 
 def conflict(job: Job) -> Conflict:

@@ -8,10 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from plainopt.backends.numerics.budget import OutOfTime
 from plainopt.backends.numerics.functions import LARGEST_DENSE
 from plainopt.backends.numerics.job import Candidate, Job, Start, Status
 from plainopt.backends.numerics.optimality import NO_MINIMUM
-from plainopt.backends.proximal.clock import Clock, OutOfTime
+from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.descent import Descent, losses_of
 from plainopt.backends.proximal.interior import Interior, is_piecewise

@@ -40,8 +40,8 @@ class Subproblem:
             if done or hessian.price == np.inf or self.is_late():
                 break
             self.hard, matrix = True, hessian.assembled()
-            found, done = _by_faces(matrix, gradient + matrix @ (found - x), found, penalty)
-            x, gradient, accuracy = found, gradient + matrix @ (found - x), 1 if done else accuracy
+            found = _by_faces(matrix, gradient + matrix @ (found - x), found, penalty)
+            x, gradient = found, gradient + matrix @ (found - x)
         return found
 
     def _newton(self, hessian: Hessian, gradient: Array, accuracy: float) -> Array:
@@ -121,7 +121,7 @@ class _Eliminated:
         return x
 
 
-def _by_faces(matrix: Array, gradient: Array, start: Array, penalty: Penalty) -> tuple[Array, bool]:
+def _by_faces(matrix: Array, gradient: Array, start: Array, penalty: Penalty) -> Array:
     """Newton steps in the unknowns that are off their kinks and bounds, each as far as the next one is met."""
 
     def value(x: Array) -> float:
@@ -144,8 +144,8 @@ def _by_faces(matrix: Array, gradient: Array, start: Array, penalty: Penalty) ->
             break
         x = best
         if share == 1:
-            return x, False
-    return x, False
+            break
+    return x
 
 
 def _on_face(matrix: Array, slope: Array, x: Array, face: Penalty) -> Array:

@@ -1,20 +1,16 @@
-"""One start's count of iterations, the limits on them and on time, and the record of its way."""
+"""The record of one start's way."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from plainopt.backends.numerics.job import Iterate, Job
-from plainopt.backends.proximal.clock import OutOfTime
+from plainopt.backends.numerics.budget import Budget, OutOfTime
+from plainopt.backends.numerics.job import Iterate
 
 STOPS = OutOfTime, KeyboardInterrupt  # Either ends a method, with its best point.
 
 
-class Clock:
-    def __init__(self, job: Job) -> None:
-        self.job, self.iterations = job, 0
-        self.history: list[Iterate] = []
-
+class Clock(Budget):
     def record(self, cost: float | None, iterate: Callable[[], Iterate] | None = None) -> None:
         """With no cost there is no progress to show. The iterate is made only if it is kept."""
         job = self.job
@@ -22,13 +18,6 @@ class Clock:
             self.history.append(kept)
         if job.watch and cost is not None:
             job.watch(self.iterations, cost, kept)
-
-    def count(self) -> None:
-        """Raises unless the limits allow another iteration."""
-        most = self.job.options.max_iterations
-        if not self.job.seconds_left or (most is not None and self.iterations >= most):
-            raise OutOfTime
-        self.iterations += 1
 
     def tick(self, cost: float | None, iterate: Callable[[], Iterate] | None = None) -> None:
         """Before each iteration."""

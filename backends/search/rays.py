@@ -72,7 +72,7 @@ def _trend(job: Job, before: Values, after: Values) -> int:
 def _is_endless(job: Job, x: Array, way: Array) -> bool:
     """The objective falls at first and never rises. It may seem to level off, unless a kink can make it truly level."""
     structure, layout = job.structure, job.structure.form.layout
-    conditions = [condition for condition in structure.form.conditions if not condition.simple]
+    conditions = structure.form.general
     has_kink = any(node.op.kink and node.op.differentiable for _, node in structure.atoms)
     before = layout.at(job.values, x)
     for distance in (*NEAR, *FAR):

@@ -60,6 +60,7 @@ class Structure:
         self.kinks = self._kinks() if any(node.op.kink for _, node in self.atoms) else {}
         self.bounded_below = all(_is_nonnegative(node) and self._adds(weight) for weight, node in self.terms)
         self.integers = [variable.id for variable in self.problem.variables if variable.integer]
+        self.rotations = [variable.id for variable in self.problem.variables if variable.rotation]
         self.semidefinite = [c.id for c in self.form.conditions if c.cone is Cone.NEGATIVE_SEMIDEFINITE]
         self.kind = self._kind()
         self.name = name_of(self)

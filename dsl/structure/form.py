@@ -56,6 +56,11 @@ class Form:
         self.coordinates, self.objective, self.conditions = coordinates, objective, conditions
         self.layout = Layout([*(c.node for c in coordinates), *extra])
 
+    @property
+    def general(self) -> list[Condition]:
+        """The conditions that the box does not hold."""
+        return [condition for condition in self.conditions if not condition.simple]
+
     def rewritten(self, rewrite: Callable[[Node], Node]) -> Form:
         conditions = [condition._replace(argument=rewrite(condition.argument)) for condition in self.conditions]
         return Form(self.coordinates, rewrite(self.objective), conditions)

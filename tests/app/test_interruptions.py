@@ -14,7 +14,7 @@ import pytest
 
 import plainopt as po
 from plainopt.backends import driver
-from plainopt.backends.driver import diagnosis, statistics
+from plainopt.backends.driver import diagnosis, interrupts, statistics
 from plainopt.command import main
 
 random = np.random.default_rng(0)
@@ -130,7 +130,7 @@ def test_ctrl_c_during_the_check_keeps_the_answer(monkeypatch):
 
 
 def test_a_second_ctrl_c_abandons_the_solve(monkeypatch):
-    monkeypatch.setattr(driver, "ECHO", 0)
+    monkeypatch.setattr(interrupts, "ECHO", 0)
     press_before(monkeypatch, driver, "check")
     press_before(monkeypatch, driver, "check")
     with pytest.raises(KeyboardInterrupt):

@@ -31,7 +31,7 @@ def _is_factorisation(structure: Structure) -> bool:
 
 def recognised(job: Job) -> Method | None:
     structure, options = job.structure, job.options
-    if not structure.nonconvex or any(variable.rotation for variable in structure.problem.variables):
+    if not structure.nonconvex or structure.rotations:
         return None
     asked = options.backend == "search" or options.method == "alternation"
     try:

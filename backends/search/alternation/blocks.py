@@ -33,7 +33,7 @@ def generic_point(job: Job, seed: int = 0) -> dict[Node, Array]:
 
 def conditions_on(job: Job, nodes: Sequence[Node]) -> list[Condition]:
     """Those that the box does not hold."""
-    return [c for c in job.structure.form.conditions if not c.simple and set(unknowns_in(c.argument)) & set(nodes)]
+    return [c for c in job.structure.form.general if set(unknowns_in(c.argument)) & set(nodes)]
 
 
 def unflattened(term: Term) -> Term:

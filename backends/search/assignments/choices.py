@@ -110,7 +110,7 @@ def binary(job: Job) -> Choices | None:
     lower, upper = np.ceil(job.box.lower - ROUNDING), np.floor(job.box.upper + ROUNDING)
     if not size or (lower < 0).any() or (upper > 1).any():
         return None
-    conditions = [condition for condition in form.conditions if not condition.simple]
+    conditions = form.general
     linear = [c for c in conditions if c.argument.degree <= 1 and c.cone is not Cone.NEGATIVE_SEMIDEFINITE]
     matrix, low, high = _limits(job, sorted(linear, key=lambda condition: -condition.argument.size))
     groups, taken, kept = [], np.zeros(size, bool), np.ones(len(low), bool)
@@ -146,7 +146,7 @@ def orthogonal(job: Job) -> Choices | None:
     at, axis = job.values.at({variable: point}), int(variable.shape[0] < variable.shape[1])
     tall, cells = (a.T if axis else a for a in (point, np.arange(variable.size).reshape(variable.shape)))
     n, k = tall.shape
-    others = [condition for condition in form.conditions if not condition.simple]
+    others = form.general
     for wanted in (tall.T @ tall - np.eye(k), tall @ tall.sum(axis=0) - 1):
         found = [c for c in others if c.cone is Cone.ZERO and _is_multiple(at(c.argument).ravel(), wanted.ravel())]
         if not found:

@@ -8,6 +8,7 @@ import numpy as np
 
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.search.consensus.batches import Batched, Evaluator, Rows
+from plainopt.backends.search.manifolds.geometry import polar
 from plainopt.dsl.atoms.penalties import Inlier
 from plainopt.dsl.atoms.piecewise import ABS, POSITIVE
 from plainopt.dsl.atoms.reductions import Norm2
@@ -56,13 +57,13 @@ def count_of(structure: Structure) -> Count | None:
         width = max(r.shape[1] for r, _, _ in found)
         residual = concatenate([_widened(r, width) for r, _, _ in found])
         threshold, weight = (concatenate([broadcast(f[k], f[0].shape[:1]) for f in found]) for k in (1, 2))
-    equations = [flatten(c.argument) for c in form.conditions if c.cone is Cone.ZERO and not c.simple]
+    equations = [flatten(c.argument) for c in form.general if c.cone is Cone.ZERO]
     equations += [
         flatten(PRODUCT(swap_last(c.node), c.node) - constant(np.eye(c.node.shape[-1])))
         for c in form.coordinates
         if c.variable.rotation
     ]
-    limits = equations + [flatten(c.argument) for c in form.conditions if c.cone is not Cone.ZERO and not c.simple]
+    limits = equations + [flatten(c.argument) for c in form.general if c.cone is not Cone.ZERO]
     if any(not node.degree for node in (residual, *limits)):
         return None
     divisor = _divisor(residual)
@@ -183,9 +184,7 @@ class Region:
             return x
         x = x.copy()
         for stretch, d in self.rotations:
-            u, _, vt = np.linalg.svd(finite(x[:, stretch]).reshape(-1, d, d))
-            u[..., -1] *= np.sign(np.linalg.det(u @ vt))[:, None]
-            x[:, stretch] = (u @ vt).reshape(len(x), -1)
+            x[:, stretch] = polar(finite(x[:, stretch]).reshape(-1, d, d), proper=True).reshape(len(x), -1)
         left = np.arange(len(x))
         for _ in range(MOST_PROJECTIONS):
             own = np.clip(x[left], self.lower, self.upper)

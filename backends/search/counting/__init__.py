@@ -38,7 +38,7 @@ def recognised(job: Job) -> Method | None:
     parts = structure.built(parts_of)
     if not (parts or structure.built(levelling)):
         return None
-    if structure.integers or any(variable.rotation for variable in structure.problem.variables):
+    if structure.integers or structure.rotations:
         return None
     try:
         if not parts:

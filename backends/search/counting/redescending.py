@@ -40,7 +40,7 @@ def stand_in(job: Job, *, absolute: bool = False) -> Structure:
         bend, width = node.op.weight(NOTHING, scale), scale**0.5 if isinstance(node.op, StudentT) else scale
         convex[node] = bend * width * ABS(r) if absolute else bend * Huber()(r, 0.3 * width)
     form = job.structure.form
-    return derived(job, Rewriter(replace=convex)(form.objective), [c for c in form.conditions if not c.simple])
+    return derived(job, Rewriter(replace=convex)(form.objective), form.general)
 
 
 class Redescending:

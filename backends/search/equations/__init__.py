@@ -30,14 +30,14 @@ def recognised(job: Job) -> Method | None:
 
 
 def _has_derivatives(structure: Structure) -> bool:
-    if structure.integers or structure.semidefinite or any(v.rotation for v in structure.problem.variables):
+    if structure.integers or structure.semidefinite or structure.rotations:
         return False
     return all(node.op.differentiable for _, node in structure.atoms)
 
 
 def _is_equations(structure: Structure) -> bool:
     form = structure.form
-    rows = [c for c in form.conditions if not c.simple]
+    rows = form.general
     if structure.terms or any(c.cone is not Cone.ZERO for c in rows) or not _has_derivatives(structure):
         return False
     nodes = walk([c.argument for c in rows], enter=varies)

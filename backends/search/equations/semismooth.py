@@ -17,12 +17,12 @@ import numpy as np
 
 from plainopt.backends.newton.damped import levenberg_marquardt
 from plainopt.backends.newton.progress import Progress, Stop
+from plainopt.backends.numerics.budget import OutOfTime
 from plainopt.backends.numerics.fits import FitFunction
 from plainopt.backends.numerics.functions import LARGEST_DENSE
 from plainopt.backends.numerics.job import Candidate, Iterate, Job, Start, Status
 from plainopt.backends.numerics.optimality import job_bounds
 from plainopt.backends.numerics.quadratics import EPSILON, TINY
-from plainopt.backends.proximal.clock import OutOfTime
 from plainopt.backends.search.clock import STOPS, Clock
 from plainopt.dsl.calculus.derivatives import magnitude
 from plainopt.dsl.calculus.fit import Fit
@@ -47,7 +47,7 @@ FACTORS = sorted(10.0 ** np.arange(-12, 13), key=lambda factor: abs(math.log(fac
 
 class System:
     def __init__(self, structure: Structure) -> None:
-        self.arguments = [c.argument for c in structure.form.conditions if not c.simple]
+        self.arguments = [c.argument for c in structure.form.general]
         self.rows = concatenate([flatten(argument) for argument in self.arguments])
         self.sizes = concatenate([flatten(magnitude(argument, deep=True)) for argument in self.arguments])
         self.in_pieces = all(node.op.pieces(node) for _, node in structure.atoms)
@@ -166,7 +166,7 @@ class _Steps:
         found, candidate = self._guess(x), self.candidate
         if self.system.rows.size == len(self.free) and not self._is_within(found, NOISE, overall=True):
             worst = int(np.abs(self.weights * found.residual).argmax())
-            rows = [c for c in self.job.structure.form.conditions if not c.simple]
+            rows = self.job.structure.form.general
             id = int(np.repeat([c.id for c in rows], [c.argument.size for c in rows])[worst])
             text = f"misses by {abs(found.residual[worst]):.1e}, which no step mends: there may be no exact solution"
             candidate.status, candidate.heuristic, candidate.proven = Status.FEASIBLE, True, False

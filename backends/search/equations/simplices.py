@@ -33,7 +33,7 @@ class Simplices:
     def of(job: Job) -> Simplices | None:
         """For a model whose conditions are all linear."""
         form, box = job.structure.form, job.box
-        conditions, n = [c for c in form.conditions if not c.simple], form.layout.size
+        conditions, n = form.general, form.layout.size
         if not np.isfinite(box.lower).all() or sum(c.argument.size for c in conditions) > n:
             return None
         matrices, offsets = zip(*Jacobians(form.layout, job.values).affine([c.argument for c in conditions]))

@@ -124,7 +124,7 @@ def manifold_of(job: Job) -> Manifold | None:
         return None
     if np.isfinite(job.box.lower).any() or np.isfinite(job.box.upper).any():
         return None
-    rotations, frames = {v.id for v in structure.problem.variables if v.rotation}, []
+    rotations, frames = set(structure.rotations), []
     for condition, probe in zip(structure.form.conditions, probes):
         shape, proper = probe.argument.shape, condition.id in rotations
         square = len(shape) > 1 and shape[-1] == shape[-2] > 1 and probe.exponent == 1

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
+from plainopt.backends.numerics.budget import OutOfTime
 from plainopt.backends.numerics.functions import SmoothFunction
 from plainopt.backends.numerics.job import Iterate, Job
 from plainopt.backends.numerics.optimality import ROUNDING
 from plainopt.backends.numerics.quadratics import cholesky, lanczos
-from plainopt.backends.proximal.clock import OutOfTime
 from plainopt.backends.search.clock import Clock
 from plainopt.backends.search.manifolds.geometry import Manifold
 from plainopt.dsl.core.matrix import Array

@@ -110,9 +110,9 @@ def _reading(residual: Node, weight: Node) -> Reading | None:
 
 def pattern(structure: Structure) -> Pattern | None:
     form, terms = structure.form, structure.terms
-    if structure.integers or any(variable.rotation for variable in structure.problem.variables):
+    if structure.integers or structure.rotations:
         return None
-    general = [condition for condition in form.conditions if not condition.simple]
+    general = form.general
     supports = [condition.argument for condition in general if condition.argument.degree <= 1]
     if any(condition.cone is not Cone.ZERO for condition in general) or any(map(_mixes, supports)):
         return None
