@@ -14,3 +14,10 @@ from plainopt.models import solve as solve
 from plainopt.result import Result as Result
 
 __version__ = "0.1.0"
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext plainopt` calls. It adds the cell magic `%%opt`."""
+    from plainopt.magic import register
+
+    register(shell)
