@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,30 +18,41 @@ from plainopt import __version__, grammar
 from plainopt.backends.highs.program import THREAD
 from plainopt.dsl.model.inputs import Inputs
 from plainopt.grammar.errors import ModelError
-from plainopt.models import load
+from plainopt.models import Solvable, TextModel, load
 from plainopt.options import RULES, checked
+from plainopt.progress import showing_progress
 from plainopt.result import FORMAT, Result
 
 EXIT = {"optimal": 0, "locally_optimal": 0, "feasible": 0, "infeasible": 3, "unbounded": 4, "limit": 5, "failed": 5}
 ERROR, INTERRUPTED = 1, 130
-VALUED = {
-    "backend": ("NAME", "auto, highs, newton, proximal, search or cvxpy"),
-    "method": ("NAME", "lm, gauss_newton, newton, gradient, lbfgs, sgd, adam, …"),
-    "step": ("RULE", "armijo, exact or a number"),
-    "tolerance": ("T", "bound on both relative figures of the check (1e-6)"),
-    "gap": ("G", "relative gap at which branch and bound stops"),
-    "time_limit": ("S", "stop after S seconds, with the best point"),
-    "max_iterations": ("N", "stop after N iterations"),
-    "starts": ("N", "try N starts on a nonconvex model"),
-    "seed": ("N", "seed of the starts and batches"),
-    "batch_size": ("N", "rows in a batch of sgd or adam"),
-    "errors": ("KIND", "a fit's error bars: scaled, absolute or likelihood"),
-}
-SWITCHES = {
-    "relax": "integers become continuous, norm0 norm1, rank norm_nuc",
-    "history": "record each iterate",
-    "verbose": "print the iterations on standard error",
-}
+STDIN = "<stdin>"
+SWITCHES = ("relax", "history", "verbose")
+HELP = """\
+usage: solve MODEL [options]    MODEL is a .opt, .mps or .lp file; - is stdin
+Data      --data [NAME=]FILE    a param's data, or an archive of several
+          --set NAME=VALUE      a param's value
+Output    --json                print one JSON object
+          --out [NAME=]FILE     write .json .csv .xlsx .npz; one NAME: .npy .png
+          --report FILE.html    write a page with the model, answer and plots
+          --export FILE         write a linear model as .mps or .lp
+          --explain             class, convexity and engine, without solving
+          --history, --verbose  record each iterate; print it as it comes
+Engine    --backend NAME        auto, highs, newton, proximal, search or cvxpy
+          --method NAME         lm, newton, gradient, lbfgs, sgd, admm, ...
+          --step armijo|exact|NUMBER, --batch-size N
+          --relax               drop integers; norm0 to norm1, rank to norm_nuc
+          --starts N, --seed N  try N starts on a nonconvex model
+          --errors KIND         error bars: scaled, absolute or likelihood
+Stopping  --tolerance T (1e-6), --gap G, --time-limit S, --max-iterations N
+          --help, --version
+Exit: 0 solved, 1 error, 2 usage, 3 infeasible, 4 unbounded, 5 limit or failed
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        """argparse's own takes a line or two for each option, which is more than a screen."""
+        return HELP
 
 
 def _option(name: str) -> Callable[[str], Any]:
@@ -70,39 +82,18 @@ def _named_file(text: str) -> tuple[str | None, Path]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "solve",
-        "solve MODEL [options]",
-        "Solves an optimisation model, and checks the answer.",
-        "Exit status: 0 solved, 1 error, 2 usage, 3 infeasible, 4 unbounded, 5 limit or failed.",
-        formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=26),
-    )
+    parser = _Parser("solve", "solve MODEL [options]    (solve --help lists them)")
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a .opt, .mps or .lp file")
-    add(
-        "--data",
-        metavar="[NAME=]FILE",
-        type=_named_file,
-        action="append",
-        default=[],
-        help="a param's data, or an archive of several",
-    )
-    add("--set", metavar="NAME=VALUE", type=_assignment, action="append", default=[], help="a param's value")
-    add("--json", action="store_true", help="print one JSON object")
-    add(
-        "--out",
-        metavar="[NAME=]FILE",
-        type=_named_file,
-        action="append",
-        default=[],
-        help="write .json, .csv, .xlsx, .npz or .npy",
-    )
-    add("--export", metavar="FILE", type=Path, help="write a linear model as .mps or .lp")
-    add("--explain", action="store_true", help="say which engine takes it and why, without solving")
-    for name, (metavar, words) in VALUED.items():
-        add(f"--{name.replace('_', '-')}", metavar=metavar, type=_option(name), help=words)
-    for name, words in SWITCHES.items():
-        add(f"--{name}", action="store_true", default=None, help=words)
+    add("model", metavar="MODEL")
+    for name, kind in (("--data", _named_file), ("--set", _assignment), ("--out", _named_file)):
+        add(name, type=kind, action="append", default=[])
+    for name in ("--export", "--report"):
+        add(name, type=Path)
+    for name in ("--json", "--explain"):
+        add(name, action="store_true")
+    for name in RULES:
+        flag = f"--{name.replace('_', '-')}"
+        add(flag, action="store_true", default=None) if name in SWITCHES else add(flag, type=_option(name))
     add("--version", action="version", version=f"plainopt {__version__}")
     return parser
 
@@ -117,48 +108,71 @@ def _json(content: dict[str, Any]) -> str:
     return json.dumps(content, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8", allow_nan=False)
 
 
+def _model(source: str) -> Solvable:
+    if source != "-":
+        return load(source)
+    from plainopt.dsl.files.text import decoded
+
+    if sys.stdin is None:
+        raise ModelError("Standard input is closed.", "Pipe a model in, or name its file.")
+    return TextModel(decoded(sys.stdin.buffer.read(), "Standard input"), STDIN, Path.cwd())
+
+
 def _run(arguments: argparse.Namespace) -> tuple[str, int]:
     """What to print, and the exit status."""
+    typed = _model("-") if arguments.model == "-" else None  # The time that it takes to type is no progress.
+    with showing_progress() as progress:
+        return _answer(typed or _model(arguments.model), arguments, progress)
+
+
+def _answer(model: Solvable, arguments: argparse.Namespace, progress: bool) -> tuple[str, int]:
     options = {name: value for name in RULES if (value := getattr(arguments, name)) is not None}
-    model = load(arguments.model)
     inputs = _inputs(arguments, Path(arguments.model).absolute().parent)
     if arguments.export:
         model.export_with(inputs, options, arguments.export)
     if arguments.explain:
         explanation = model.explain_with(inputs, options)
         return _json(explanation.to_dict()) if arguments.json else str(explanation), 0
-    if arguments.out:
-        from plainopt.saving import check_target, suffixes_for
-
-        for name, path in arguments.out:
-            check_target(path, suffixes_for(name))
+    _check_targets(arguments)
     wanted = [name for name, _ in arguments.out if name]
     with redirect_stdout(sys.stderr):  # SCS prints a line when it is interrupted.
-        result = model.solve_with(inputs, options, progress=sys.stderr.isatty(), wanted=wanted)
+        result = model.solve_with(inputs, options, progress=progress, wanted=wanted)
     try:
         return _delivered(result, arguments)
     except KeyboardInterrupt:  # Error bars and ranges are computed only now, and may take longer than the solve.
-        result.error_bars = result.margins = None
-        result.notes.append("The report was interrupted, so it has no standard errors, duals or ranges.")
+        result.error_bars = result.margins = arguments.report = None
+        result.notes.append("The report was interrupted, so it has no standard errors, duals, ranges or page.")
         return _delivered(result, arguments)
 
 
+def _check_targets(arguments: argparse.Namespace) -> None:
+    """Before the solve, which a wrong name should not cost."""
+    if arguments.out or arguments.report:
+        from plainopt.saving import PAGES, check_target, suffixes_for
+
+        for name, path in arguments.out:
+            check_target(path, suffixes_for(name))
+        if arguments.report:
+            check_target(arguments.report, PAGES)
+
+
 def _delivered(result: Result, arguments: argparse.Namespace) -> tuple[str, int]:
-    written = _save(result, arguments.out)
+    written = _save(result, arguments)
     status = EXIT[result.status] or (0 if written else ERROR)
     if arguments.json:
         return _json(result.to_dict()), status
-    from plainopt.report import as_text
+    from plainopt.terminal import as_text
 
     return as_text(result, terminal=sys.stdout.isatty()), status
 
 
-def _save(result: Result, targets: Sequence[tuple[str | None, Path]]) -> bool:
+def _save(result: Result, arguments: argparse.Namespace) -> bool:
     """A file that cannot be written does not cost the answer, which is still printed."""
+    writes = [partial(result.save, path, name) for name, path in arguments.out]
     failures = []
-    for name, path in targets:
+    for write in writes + [partial(result.report, arguments.report)] * bool(arguments.report):
         try:
-            result.save(path, name)
+            write()
         except ModelError as error:
             failures.append(error.message)
     result.notes += failures
@@ -174,15 +188,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     names = [name for name, _ in (*arguments.data, *arguments.set) if name]
     if twice := [name for name in names if names.count(name) > 1]:
         parser.error(f"{twice[0]} is given twice")
+    if arguments.explain and (arguments.report or arguments.out):
+        parser.error("--explain does not solve, so there is nothing for --report or --out to write")
+    source = STDIN if arguments.model == "-" else arguments.model
     try:
         try:
             text, status = _run(arguments)
         except (ModelError, OSError) as fault:
             error = fault if isinstance(fault, ModelError) else _from_the_system(fault)
             if not arguments.json:
-                _print(str(error) if error.place else f"{arguments.model}: {error}", sys.stderr)
+                _print(str(error) if error.place else f"{source}: {error}", sys.stderr)
                 return ERROR
-            place = {"file": error.file or arguments.model, "line": error.line, "column": error.column}
+            place = {"file": error.file or source, "line": error.line, "column": error.column}
             text, status = _json({"format": FORMAT, "status": "error", "message": error.message} | place), ERROR
         status = status if _print(text, sys.stdout) else ERROR
     except KeyboardInterrupt:

@@ -47,15 +47,19 @@ class ErrorBars:
         return found
 
     @cached_property
-    def intervals(self) -> dict[str, Entries]:
+    def reach(self) -> float:
+        """Of an interval, in standard errors."""
         from scipy.special import ndtri, stdtrit
 
         level = (1 + CONFIDENCE) / 2
-        reach = stdtrit(self.uncertainty.dof, level) if self.uncertainty.is_scaled else ndtri(level)
+        return float(stdtrit(self.uncertainty.dof, level) if self.uncertainty.is_scaled else ndtri(level))
+
+    @cached_property
+    def intervals(self) -> dict[str, Entries]:
         found = {}
         for name, (array, axes) in self.values.items():
             centre = np.full(array.shape, np.nan) if array.dtype == object else array
-            found[name] = Entries(centre[..., None] + reach * self.stderr[name].array[..., None] * [-1, 1], axes)
+            found[name] = Entries(centre[..., None] + self.reach * self.stderr[name].array[..., None] * [-1, 1], axes)
         return found
 
     @cached_property

@@ -29,7 +29,7 @@ class Margins:
 
     def __getstate__(self) -> dict[str, Any]:
         """All that would be computed on first use, without the model."""
-        lazy = ("duals", "slack", "reduced_costs", "_cost_ranges", "_limit_ranges", "is_linear")
+        lazy = ("duals", "slack", "uses", "reduced_costs", "_cost_ranges", "_limit_ranges", "is_linear")
         return {name: getattr(self, name) for name in lazy}
 
     @cached_property
@@ -45,6 +45,10 @@ class Margins:
     @cached_property
     def slack(self) -> list[Record]:
         return self.naming.constraints(self.sensitivity.slack, np.inf) if self.sensitivity else []
+
+    @cached_property
+    def uses(self) -> list[Record]:
+        return self.naming.constraints(self.sensitivity.uses, (np.nan, np.inf)) if self.sensitivity else []
 
     @cached_property
     def reduced_costs(self) -> dict[str, Entries]:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plainopt.backends.numerics.job import Status
 from plainopt.dsl.core.matrix import Array
@@ -17,6 +17,10 @@ from plainopt.errorbars import ErrorBars
 from plainopt.grammar.errors import nearest
 from plainopt.layouts import Entries, grouped
 from plainopt.margins import Margins
+from plainopt.scene import Scene
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 
@@ -49,6 +53,8 @@ class Result:
     direction: dict[str, Entries] | None = None
     iterates: Sequence[tuple[dict[str, Any], dict[str, Entries]]] | None = None
     error_bars: ErrorBars | None = None
+    trace: Sequence[tuple[float, float]] = ()
+    scene: Scene | None = None
 
     def entries(self, key: str | Expr) -> Entries:
         name = self.names.get(key.node) if isinstance(key, Expr) else key
@@ -171,19 +177,36 @@ class Result:
         }
 
     def save(self, path: str | os.PathLike[str], name: str | None = None) -> None:
-        """Writes everything, or one variable or shown value, as .json, .csv, .xlsx, .npz or (one only) .npy."""
+        """Writes everything, or one variable or shown value, as .json, .csv, .xlsx, .npz or (one only) .npy or .png."""
         from plainopt.saving import save
 
         save(self, path, name)
 
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Writes one HTML page with the model, the answer, its check and pictures. It needs no network."""
+        from plainopt.page import write_report
+
+        write_report(self, path)
+
+    def plot(self) -> Figure:
+        """The report's pictures, as one matplotlib figure."""
+        from plainopt.pictures import as_figure, pictures_of
+
+        return as_figure(pictures_of(self))
+
     def __getstate__(self) -> dict[str, Any]:
-        """For pickling, as between processes. The expressions that a model was built from stay behind."""
-        return self.__dict__ | {"names": {}}
+        """For pickling, as between processes. The model and its data stay behind."""
+        return self.__dict__ | {"names": {}, "scene": None}
 
     def __str__(self) -> str:
-        from plainopt.report import as_text
+        from plainopt.terminal import as_text
 
         return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from plainopt.page import as_tables
+
+        return as_tables(self)
 
     def __repr__(self) -> str:
         return f"<plainopt result: {self.status}, objective {self.objective}>"

@@ -25,13 +25,17 @@ from plainopt.layouts import Entries, Record, record_entry
 if TYPE_CHECKING:
     from plainopt.result import Result
 
-SUFFIXES = (".json", ".csv", ".xlsx", ".npz", ".npy")
+SUFFIXES = (".json", ".csv", ".xlsx", ".npz")
+SINGLE = (".npy", ".png")  # These hold one array.
+PAGES = (".html", ".htm")
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 FRAGILE = re.compile(r"[\s#`]")
 Rows = Iterable[Iterable[Any]]
 
 
-def check_target(path: Path, suffixes: Iterable[str]) -> None:
+def check_target(path: Path, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() in SINGLE and ".npz" in suffixes and ".npy" not in suffixes:
+        raise ModelError(f"{path} can hold one array only.", f"Name it, as in `--out U={path}`.")
     if path.suffix.lower() not in suffixes:
         raise ModelError(
             f"The format of {path} is not known from its ending.", f"End the name in {', '.join(suffixes)}."
@@ -43,7 +47,7 @@ def check_target(path: Path, suffixes: Iterable[str]) -> None:
 
 
 def suffixes_for(name: str | None) -> tuple[str, ...]:
-    return SUFFIXES if name else SUFFIXES[:-1]
+    return SUFFIXES + SINGLE if name else SUFFIXES
 
 
 @contextmanager
@@ -88,6 +92,8 @@ def save(result: Result, target: str | os.PathLike[str], name: str | None) -> No
             draft.write_text(json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
         elif suffix == ".npy":
             np.save(draft, _storable(values[str(name)].array))
+        elif suffix == ".png":
+            _write_image(draft, str(name), values[str(name)].array)
         elif suffix == ".npz":
             _write_archive(draft, values)
         elif suffix == ".csv":
@@ -109,6 +115,24 @@ def save(result: Result, target: str | os.PathLike[str], name: str | None) -> No
 
 def _storable(array: Any) -> Any:
     return array.astype(str) if array.dtype == object else array
+
+
+def _write_image(path: Path, name: str, array: Any) -> None:
+    """0 is black and 1 white, as `read` has them; what lies beyond is clipped, which is no fate for other numbers."""
+    from PIL import Image
+
+    if array.dtype.kind not in "fiub" or not (array.size and (array.ndim == 2 or array.shape[2:] == (3,))):
+        raise ModelError(
+            f"`{name}` is no image: it has shape {array.shape} and holds {'complex ' * (array.dtype.kind == 'c')}"
+            f"{'text' if array.dtype == object else 'numbers'}.",
+            "An image has real rows and columns, and for colour a last axis of 3. Write a `show` of such.",
+        )
+    if not np.isfinite(array).all() or not ((array >= -1) & (array <= 2)).mean() > 0.99:
+        raise ModelError(
+            f"`{name}` ranges from {array.min():.3g} to {array.max():.3g}, and an image from 0 to 1.",
+            f"Scale it, as in `show picture = {name} / max({name})`, or write .npy.",
+        )
+    Image.fromarray(np.rint(255 * np.clip(array, 0, 1)).astype(np.uint8)).save(path)
 
 
 def _write_archive(path: Path, values: Mapping[str, Entries]) -> None:

@@ -53,8 +53,10 @@ class Outcome(NamedTuple):
     backend: str
     candidate: Candidate
     verdict: Verdict
+    trace: Sequence[tuple[float, float]]
     passed_over: str | None = None  # A backend that was tried first.
     minima: tuple[tuple[float, int], ...] = ()
+    choice: Choice | None = None
 
 
 def choose(job: Job) -> Choice:
@@ -179,10 +181,11 @@ def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
 
 def _best_candidate(job: Job, backend: Backend, begin: Start) -> Outcome:
     best: list[Outcome] = []
+    job.trace = []
     for candidate in _candidates(job, backend, begin):
         if candidate.status is Status.INFEASIBLE and backend.name == "cvxpy" and job.shared(_has_a_point):
             candidate = Candidate(Status.FAILED, candidate.method)
-        outcome = Outcome(backend.name, candidate, check(job, candidate))
+        outcome = Outcome(backend.name, candidate, check(job, candidate), job.trace[:])
         has_passed = bool(best) and best[0].verdict.status in SOLVED
         best = [min([*best, outcome], key=partial(rank, job))]
         if outcome.verdict.status in SOLVED and not has_passed and _has_cancelled(job, outcome.verdict):

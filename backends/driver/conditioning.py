@@ -79,7 +79,7 @@ def _glance(value: Any, *, is_factor: bool) -> tuple[bool, bool]:
 
 
 def solve(job: Job, choice: driver.Choice) -> driver.Outcome:
-    return _after(_steps(job, choice.backends[0]), job, choice)
+    return _after(_steps(job, choice.backends[0]), job, choice)._replace(choice=choice)
 
 
 def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome:

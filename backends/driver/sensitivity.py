@@ -27,11 +27,14 @@ class Sensitivity:
         at = job.values.at(verdict.variables)
         origin = job.values.at({node: np.zeros_like(value) for node, value in verdict.variables.items()})
         self.slack: dict[int, Array] = {}
+        self.uses: dict[int, Array] = {}  # With a last axis for the side that varies and its limit.
         self.limits: dict[int, tuple[Array, int]] = {}  # The number that a range is of, and its sign on the right side.
         for id, left, relation, right, _ in problem.constraints:
             a, b = at(left), at(right)
             room = (b - a if relation == "<=" else a - b).real * (relation != "==")
             self.slack[id] = np.where(room > ROUNDING * (np.abs(a) + np.abs(b)), room, 0)
+            sides = (b.real, a.real) if right.degree and not left.degree else (a.real, b.real)
+            self.uses[id] = np.stack(np.broadcast_arrays(*sides), -1)
             if self.solver is not None:
                 self.limits[id] = (
                     (a.real.copy(), -1) if right.degree and not left.degree else (origin(right).real.copy(), 1)

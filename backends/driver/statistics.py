@@ -219,10 +219,11 @@ class Uncertainty:
             (np.linalg.norm(slopes @ null, axis=1) <= UNDETERMINED * size) & ((size > 0) | ~slopes.any(axis=1))
         )
 
-    def _errors(self, slopes: Matrix) -> Array:
+    def errors_of(self, slopes: Matrix) -> Array:
+        """Of the quantities with this Jacobian."""
         matrix = slopes.dense()
         if matrix.dtype.kind == "c":
-            return np.asarray(self._errors(slopes.map(np.real)) + 1j * self._errors(slopes.map(np.imag)))
+            return np.asarray(self.errors_of(slopes.map(np.real)) + 1j * self.errors_of(slopes.map(np.imag)))
         return np.where(self._determined(matrix), np.linalg.norm(matrix @ self._roots[0], axis=1), np.nan)
 
     @cached_property
@@ -232,10 +233,10 @@ class Uncertainty:
     def of_variables(self) -> dict[int, Array]:
         """Standard errors by the variable's id; NaN where the data do not determine it."""
         pairs = zip(self.form.coordinates, self._variables)
-        return {c.variable.id: self._errors(slopes).reshape(c.expression.shape) for c, slopes in pairs}
+        return {c.variable.id: self.errors_of(slopes).reshape(c.expression.shape) for c, slopes in pairs}
 
     def of_shown(self, name: str) -> Array | None:
-        return self._errors(self.slopes[name]) if name in self.slopes else None
+        return self.errors_of(self.slopes[name]) if name in self.slopes else None
 
     def flaws(self) -> tuple[dict[int, Array], dict[int, Array]]:
         """By the variable's id, which entries are on a bound, and which others the data do not determine."""

@@ -72,6 +72,7 @@ def search(job: Job, program: LinearProgram, **settings: Any) -> Search:
         part = program._replace(lower=lower, upper=upper)
         solver = Solver(part, mip_rel_gap=gap, mip_abs_gap=0.0, random_seed=job.options.seed % 2**31, **settings)
         outcome = solver.run(lambda: job.seconds_left, watch if job.watch else None)
+        job.trace += solver.improvements
         x, nodes = solver.point(), nodes + max(solver.nodes, 1)
         if outcome == "Infeasible":
             outcome = "Optimal"

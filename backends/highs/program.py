@@ -112,6 +112,7 @@ class Solver:
         self.program = seen = program
         self.abandoned, self.nodes, self.bound = False, 0, -np.inf
         self._incumbent: Array | None = None
+        self.improvements: list[tuple[float, float]] = []  # The cost of each better plan, and the gap that was left.
         self.units, self.sizes = np.ones(len(program.costs)), np.ones(len(program.most))
         if scaled:
             seen, self.units, self.sizes = in_good_units(program)
@@ -136,6 +137,11 @@ class Solver:
             if watch and not self.abandoned:
                 watch(self.nodes, found.mip_primal_bound * self.worth, None, self.bound)
 
+        def improved(event: Any) -> None:
+            self.improvements.append((event.data_out.mip_primal_bound * self.worth, event.data_out.mip_gap))
+
+        if self.program.integer.any():
+            highs.cbMipImprovingSolution.subscribe(improved)
         if self.program.integer.any() or entries > BRIEF:  # Python sees a signal only when HiGHS calls back.
             for hook in (highs.cbMipInterrupt, highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
                 hook.subscribe(look)

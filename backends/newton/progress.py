@@ -37,7 +37,7 @@ class Progress:
         self.goal = options.tolerance ** (4 if function.cheap else 2)
         self.recording = options.history or options.verbose
         self.history: list[Iterate] = []
-        self.iterations = 0
+        self.trace, self.iterations = job.trace, 0
         self.best: Point | None = None
         self.restart()
 
@@ -52,6 +52,7 @@ class Progress:
 
     def begin(self, point: Point) -> Point:
         self._first, self.best = self._first or point, point
+        self.trace.append((point.cost, np.nan))
         if not self.history:
             self._record(point, None)
         return point
@@ -82,6 +83,7 @@ class Progress:
     def advance(self, old: Point, new: Point, promised: float, step: float | None = None) -> Point:
         """Counts a step. `step` is the multiple of the direction, where the method has one; else the length is kept."""
         self.iterations += 1
+        self.trace.append((new.cost, np.nan))
         crawling = FAST * self._promised < promised <= self.tolerance * new.size
         self._crawled, self._promised = self._crawled + 1 if crawling else 0, promised
         if self.best is None or new.cost <= self.best.cost:

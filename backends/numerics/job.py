@@ -59,11 +59,15 @@ class Iterate(NamedTuple):
 
 
 class Job:
-    """One solve. `watch` is told of each iterate, or of branch and bound's best value and bound."""
+    """One solve. `watch` is told of each iterate, or of branch and bound's best value and bound.
+
+    `trace` gets the cost and the method's own measure of optimality at each step, with NaN for one that is not free.
+    """
 
     def __init__(self, structure: Structure, values: Values, options: Options) -> None:
         self.structure, self.values, self.options = structure, values, options
         self.watch: Callable[..., None] | None = None
+        self.trace: list[tuple[float, float]] = []
         self.deadline = time.perf_counter() + options.time_limit
         self._shared: dict[object, Any] = {}
 

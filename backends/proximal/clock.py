@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from plainopt.backends.numerics.budget import Budget
@@ -21,6 +22,7 @@ class Clock(Budget):
     def tick(self, latest: Callable[[], Answer], figure: float) -> None:
         """Before each iteration."""
         self.latest, iterate = latest, None
+        self.job.trace.append((math.nan, figure))
         if self.recording:
             x = latest().x
             self.history.append(iterate := Iterate(self.model.whole(x), self.model.value(x), figure, None))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from plainopt.backends.numerics.budget import Budget, OutOfTime
@@ -16,8 +17,10 @@ class Clock(Budget):
         job = self.job
         if kept := iterate() if iterate and (job.options.history or job.options.verbose) else None:
             self.history.append(kept)
-        if job.watch and cost is not None:
-            job.watch(self.iterations, cost, kept)
+        if cost is not None:
+            job.trace.append((cost, math.nan))
+            if job.watch:
+                job.watch(self.iterations, cost, kept)
 
     def tick(self, cost: float | None, iterate: Callable[[], Iterate] | None = None) -> None:
         """Before each iteration."""

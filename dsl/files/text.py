@@ -25,8 +25,11 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """The text of a file, with "\\n" for every line end."""
-    data = read_bytes(path)
+    return decoded(read_bytes(path), path.name, encoding)
+
+
+def decoded(data: bytes, name: str, encoding: str | None = None) -> str:
+    """With "\\n" for every line end."""
     if encoding is None:
         from charset_normalizer import from_bytes
 
@@ -35,7 +38,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=ANY_NOISE)
         match = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
         if match is None:
-            raise ModelError(f"{path.name} is not text in a known encoding.", NAME_THE_ENCODING)
+            raise ModelError(f"{name} is not text in a known encoding.", NAME_THE_ENCODING)
         text = str(match)
     else:
         try:
@@ -43,7 +46,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         except LookupError:
             raise ModelError(f"`{encoding}` is no known encoding.", 'Try "utf-8", "gbk" or "cp1252".') from None
         except ValueError:
-            raise ModelError(f"{path.name} is not {encoding} text.", NAME_THE_ENCODING) from None
+            raise ModelError(f"{name} is not {encoding} text.", NAME_THE_ENCODING) from None
     if "\r" in text:  # Python's csv module ends lines with \r\r\n on Windows, unless told not to.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text

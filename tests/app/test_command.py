@@ -1,13 +1,15 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
+from unicodedata import east_asian_width
 
 import numpy as np
 import pytest
 
 import plainopt as po
-from plainopt.command import main
+from plainopt.command import HELP, _parser, main
 
 PRODUCTION = Path(__file__).parents[2] / "examples" / "production.opt"
 RIDGE = "param A[m, n]\nparam b[m]\nparam mu = 1\nvar x[n]\nminimize sum_squares(A @ x - b) + mu * sum_squares(x)\n"
@@ -145,3 +147,36 @@ def test_verbose_prints_the_iterations_beside_the_json(run):
     assert table[0] == ["iteration", "objective", "optimality", "step"]
     assert [float(row[1]) for row in table[1:]] == pytest.approx([row["objective"] for row in found["history"]])
     assert found["history"][0]["objective"] == pytest.approx(5 - np.cosh(3))
+
+
+def test_a_model_comes_from_standard_input():
+    text = PRODUCTION.read_text("utf-8").encode("gb18030")
+    done = subprocess.run([sys.executable, "-m", "plainopt", "-", "--json"], input=text, capture_output=True)
+    assert json.loads(done.stdout)["variables"] == {"甲": 20, "乙": 20, "丙": 0}
+    assert process("-m", "plainopt", "-", input="var x\nminimize y").stderr.startswith("<stdin>:2:10:")
+
+
+def test_the_help_fits_a_screen_and_has_every_option():
+    lines = HELP.splitlines()
+    assert len(lines) <= 23
+    assert max(map(len, lines)) <= 80
+    flags = {flag for action in _parser()._actions for flag in action.option_strings} - {"-h"}
+    assert set(re.findall("--[a-z-]+", HELP)) == flags
+
+
+@pytest.mark.parametrize(
+    ("terminal", "setting", "coloured"), [(1, "OTHER", 1), (1, "NO_COLOR", 0), (0, "FORCE_COLOR", 0)]
+)
+def test_colour_is_for_terminals(terminal, setting, coloured, run, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    for name, value in ((setting, "1"), ("TERM", "xterm")):
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: bool(terminal))
+    assert ("\x1b[" in run("var x >= 1; minimize x")[1]) == coloured
+
+
+def test_columns_align_with_chinese_names(run):
+    _, out, _ = run("var 甲, long_name, 一二三四五六 >= 1; minimize 甲 + long_name + 一二三四五六")
+    rows = out.split("\n\n")[1].splitlines()
+    assert len(rows) == 4
+    assert len({sum(1 + (east_asian_width(c) == "W") for c in row) for row in rows}) == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -64,6 +65,7 @@ class Reassignment:
             labels, stopped = self.changes.labels, not job.seconds_left
             for steps, (best, cost) in enumerate(() if search.excess() else search.walk()):
                 labels = best
+                job.trace.append((cost, math.nan))
                 if job.watch:
                     job.watch(steps, cost, None)
                 if stopped := not job.seconds_left or steps == job.options.max_iterations:

@@ -114,6 +114,7 @@ class _Run:
             found = fitter.hypotheses(rows, self._beginnings(rows, pool))
             self.samples += len(rows)
             pool = self._judge(found[np.isfinite(found).all(1)])
+            job.trace.append((-self.share * self.tally.total, math.nan))
             if job.watch:
                 job.watch(self.samples, -self.share * self.tally.total, None)
             # The rows of a sample agree with it whatever they are, which is no evidence for the others.

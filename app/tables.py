@@ -1,17 +1,14 @@
-"""A result as people read it in a terminal."""
+"""A result as tables of text, which the terminal, the page and notebooks each lay out."""
 
 from __future__ import annotations
 
-import io
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
+from plainopt.errorbars import ErrorBars
 from plainopt.layouts import Entries, Record, record_entry, records
 
 if TYPE_CHECKING:
@@ -20,7 +17,11 @@ if TYPE_CHECKING:
 MOST_ROWS = 60  # Of one variable or constraint.
 FOLDED_ABOVE = 12  # In a longer one, the entries that are 0 are counted and not listed.
 DIGITS = {"Std. error": 4}
-COLOURS = {"optimal": "green", "locally_optimal": "green", "feasible": "yellow", "limit": "yellow"}
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[list[str]]
 
 
 def number(value: Any, digits: int = 8) -> str:
@@ -69,42 +70,42 @@ def _columns(heading: str, columns: Mapping[str, Sequence[Record]]) -> Table:
         for count, words, cell in ((len(shown[MOST_ROWS:]), "more", "…"), (len(lines) - len(shown), "others", "0"))
         if count
     ]
-    return _table([heading, *columns], rows)
+    return Table([heading, *columns], rows)
 
 
-def _table(headings: Sequence[str], rows: Iterable[list[str]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for k, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if k else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
+def _bars(result: Result) -> ErrorBars | None:
+    """A sum of as many squares as unknowns, such as Rosenbrock's function, is no fit to its reader."""
+    bars = result.error_bars
+    is_idle = bars and not bars.summary["dof"] and all(np.isnan(e.array).all() for e in bars.stderr.values())
+    return None if is_idle else bars
 
 
-def _summary(result: Result) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_row("Status", Text(result.status, f"bold {COLOURS.get(result.status, 'red')}"))
+def summary(result: Result) -> dict[str, str]:
+    lines = {"Status": result.status.value}
     if result.objective is not None:
-        name = f"{result.objective_name} = " if result.objective_name else ""
-        table.add_row("Objective", Text(f"{name}{number(result.objective, 10)}"))
+        name = f"{number(result.objective_name)} = " if result.objective_name else ""
+        lines["Objective"] = f"{name}{number(result.objective, 10)}"
     if result.gap is not None:
-        table.add_row("Bound", f"{number(result.bound, 10)} (gap {result.gap:.2%})")
-    table.add_row("Problem", f"{result.form} (class {result.kind})")
+        lines["Bound"] = f"{number(result.bound, 10)} (gap {result.gap:.2%})"
+    lines["Problem"] = f"{result.form} (class {result.kind})"
     steps = f"{result.iterations:,} iteration{'s' * (result.iterations != 1)}"
-    table.add_row("Engine", f"{result.backend}, {result.method}: {steps}, {result.seconds:.3g} s")
+    lines["Engine"] = f"{result.backend}, {result.method}: {steps}, {result.seconds:.3g} s"
     figures = [f"{key} {result.check[key]:.1g}" for key in ("violation", "optimality") if result.check[key] is not None]
     if figures:
-        table.add_row("Check", f"{', '.join(figures)} (from the {result.check['source']})")
-    if bars := result.error_bars:
+        lines["Check"] = f"{', '.join(figures)} (from the {result.check['source']})"
+    if bars := _bars(result):
         words = {"dof": "degrees of freedom", "sigma": "residual deviation", "r2": "R²", "aic": "AIC", "bic": "BIC"}
         found = [f"{words[key]} {number(value, 6)}" for key, value in bars.summary.items() if value is not None]
-        table.add_row("Fit", ", ".join(found) + " (the objective is taken as a log-likelihood)" * bars.of_likelihood)
-    return table
+        lines["Fit"] = ", ".join(found) + " (the objective is taken as a log-likelihood)" * bars.of_likelihood
+    return lines
 
 
-def _sections(result: Result) -> Iterator[Table | Text]:
-    yield _summary(result)
-    bars, margins = result.error_bars, result.margins
+def shortened(rows: list[list[str]], most: int = MOST_ROWS) -> list[list[str]]:
+    return rows[:most] + [[f"{len(rows) - most:,} more (see --json)"]] * (len(rows) > most)
+
+
+def tables(result: Result) -> Iterator[Table]:
+    bars, margins = _bars(result), result.margins
     for heading, values in (("Variable", result.solution), ("Shown", result.displayed)):
         columns = margins.by_variable(values) if margins and values is result.solution else {"Value": records(values)}
         for title, own in (("Std. error", bars.stderr), ("95% interval", bars.intervals)) if bars else ():
@@ -115,8 +116,7 @@ def _sections(result: Result) -> Iterator[Table | Text]:
         yield _columns("Constraint", columns)
     if result.clashes:
         rows = [[number(name), number(line)] for name, line in result.clashes.items()]
-        more = [[f"{len(rows) - MOST_ROWS:,} more (see --json)"]] * (len(rows) > MOST_ROWS)
-        yield _table(["These cannot all hold", "Line" * any(result.clashes.values())], rows[:MOST_ROWS] + more)
+        yield Table(["These cannot all hold", "Line" * any(result.clashes.values())], shortened(rows))
     if result.loosening:
         changes = {name: Entries(np.array(change), ()) for name, change in result.loosening.items()}
         yield _columns("It is feasible if these limits", {"change by": records(changes)})
@@ -124,25 +124,11 @@ def _sections(result: Result) -> Iterator[Table | Text]:
         moving = {name: entries for name, entries in result.direction.items() if entries.array.any()}
         yield _columns("These can run away", {"at the rate": records(moving)})
     if result.minima:
-        yield _table(
-            ["Optimum found", "Starts"],
-            ([number(found["objective"], 10), str(found["count"])] for found in result.minima),
-        )
+        rows = [[number(found["objective"], 10), str(found["count"])] for found in result.minima]
+        yield Table(["Optimum found", "Starts"], rows)
     if result.iterates:
-        steps = (
+        rows = [
             [str(k), number(row["objective"], 10), number(row["optimality"], 2), number(row["step"], 4)]
             for k, (row, _) in enumerate(result.iterates)
-        )
-        yield _table(["Iterate", "Objective", "Optimality", "Step"], steps)
-    if result.warnings:
-        yield Text("\n").join(Text.assemble(("Warning: ", "yellow"), number(warning)) for warning in result.warnings)
-
-
-def as_text(result: Result, *, terminal: bool = False) -> str:
-    console = Console(file=io.StringIO(), force_terminal=terminal or None, highlight=False, force_jupyter=False)
-    if not console.is_terminal:
-        console.width = 10_000
-    with console.capture() as captured:
-        for section in _sections(result):
-            console.print(section, "")
-    return "\n".join(line.rstrip() for line in captured.get().splitlines()).rstrip()
+        ]
+        yield Table(["Iterate", "Objective", "Optimality", "Step"], rows)

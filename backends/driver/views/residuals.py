@@ -1,0 +1,186 @@
+"""A fit as it is drawn: what was observed, what the model gives, and the datum along which that is a curve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from plainopt.backends.driver.statistics import MOST_SLOPES, Uncertainty
+from plainopt.dsl.atoms.losses import Loss
+from plainopt.dsl.atoms.penalties import Inlier
+from plainopt.dsl.atoms.piecewise import ABS, LARGEST
+from plainopt.dsl.atoms.reductions import Norm2
+from plainopt.dsl.calculus.layout import Jacobians, Layout
+from plainopt.dsl.calculus.rows import sampled
+from plainopt.dsl.core.arithmetic import SQUARE, Elementwise, add, summands
+from plainopt.dsl.core.matrix import Array, is_sparse
+from plainopt.dsl.core.products import PRODUCT
+from plainopt.dsl.core.tree import Node, Rewriter, Slot, constant, varies, walk
+from plainopt.dsl.core.values import Values
+from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.structure.spellings import scaled
+
+MOST_FITS, FEWEST_ROWS, MOST_ROWS = 4, 3, 4000
+MOST_READ, FEWEST_SAMPLED = 100_000, 200  # While a solve waits: entries of its data, and rows that are worth a picture.
+GRID = 500
+DEVIATIONS = 3.5  # Iglewicz and Hoaglin's limit for an outlier, in units of 1.4826 times the median residual.
+
+
+class Sight:
+    """One vector of residuals, `factor · (model − observed)`, under the atom that measures it."""
+
+    def __init__(self, atom: Node, factor: Node, model: Node, observed: Node, *, robust: bool) -> None:
+        self.factor, self.model, self.observed, self.robust = factor, model, observed, robust
+        self.threshold = atom.children[1] if isinstance(atom.op, Inlier) else None
+        self.height = observed.size
+        self._samples: dict[int, tuple[Array, list[Node] | None]] = {}
+
+    @cached_property
+    def _tall(self) -> list[Node]:
+        """The vectors where the model stops being computed entry by entry, from variables and supplied data."""
+
+        def opened(node: Node) -> bool:
+            is_computed = bool(node.shape) and isinstance(node.op, Elementwise)
+            return is_computed and bool(node.degree or not rests_on([node], Values()))
+
+        return [node for node in walk([self.model], enter=opened) if node.shape and not opened(node)]
+
+    @cached_property
+    def inputs(self) -> list[Node]:
+        return [node for node in self._tall if not node.degree and node.shape == (self.height,) and not node.complex]
+
+    @cached_property
+    def designs(self) -> list[Node]:
+        """The matrices A of its terms `A @ x`."""
+        products = [node for node in walk([self.model], enter=varies) if node.op is PRODUCT and node.degree]
+        return [a for a, _ in (node.children for node in products) if not a.degree and a.shape[:-1] == (self.height,)]
+
+    def sample(self, count: int) -> tuple[Array, list[Node] | None]:
+        """One row from each stretch; and the model, the data and the inputs on those alone, if rows are independent."""
+        if count not in self._samples:
+            rows = ((np.arange(count) + np.random.default_rng(0).random(count)) * (self.height / count)).astype(int)
+            rows[0], rows[-1] = 0, self.height - 1
+            self._samples[count] = rows, sampled(self.roots, self.height, constant(rows.astype(float)))
+        return self._samples[count]
+
+    @property
+    def roots(self) -> list[Node]:
+        return [self.model, self.observed, self.factor, self.threshold or self.factor, *self.inputs]
+
+    def on_grid(self, low: float, high: float) -> tuple[Array, Node] | None:
+        """The model between the data too, if it is a function of one input."""
+        if len(self._tall) != 1 or not self.inputs:
+            return None
+        grid = np.linspace(low, high, GRID)
+        return grid, Rewriter(replace={self.inputs[0]: constant(grid)})(self.model)
+
+
+class Rows(NamedTuple):
+    """`abscissa` is the input along which the fit is best shown, if there is one; `source` is its node."""
+
+    numbers: Array
+    fitted: Array
+    observed: Array
+    outliers: Array | None
+    abscissa: Array | None
+    source: Node | None
+    is_curve: bool
+
+
+def sights(structure: Structure) -> list[Sight]:
+    found: dict[Node, Sight] = {}
+    on_the_largest = any(node.op is LARGEST for _, node in structure.atoms)
+    for _, atom in structure.atoms:
+        op = atom.op
+        if not (op is SQUARE or op is ABS or isinstance(op, (Loss, Norm2, Inlier))):
+            continue
+        argument = atom.children[0]
+        argument = argument.children[0] if argument.op is ABS else argument
+        factor, residual = scaled(argument)
+        if residual.ndim != 1 or residual.size < FEWEST_ROWS or residual.complex or factor.complex:
+            continue
+        terms = summands(residual)
+        lead = next(sign for sign, term in terms if term.degree)
+        data = [k for k, (_, term) in enumerate(terms) if not term.degree and term.shape == residual.shape]
+        if data and (isinstance(op, Inlier) or (argument not in found and len(found) < MOST_FITS)):
+            apart = [k for k in data if terms[k][0] != lead] or data[:1]
+            sign, rest = terms[apart[0]][0], [term for k, term in enumerate(terms) if k not in apart]
+            observed = add([terms[k][1] for k in apart])
+            model = add([term for _, term in rest], [-sign * own for own, _ in rest])
+            robust = isinstance(op, (Loss, Inlier)) or (op is ABS and not on_the_largest)
+            found[argument] = Sight(atom, factor, model, observed, robust=robust)
+    return list(found.values())
+
+
+def measured(sight: Sight, at: Values, *, hurried: bool) -> Rows | None:
+    """None if a `hurried` caller would have to wait for it."""
+    matrices = [at.stored(design) for design in sight.designs]
+    width = sum(matrix.nnz / sight.height if is_sparse(matrix) else matrix.shape[1] for matrix in matrices)
+    count = min(MOST_ROWS, int(MOST_READ / max(width, 1))) if hurried else MOST_ROWS
+    if hurried and (count < min(FEWEST_SAMPLED, sight.height) or any(map(is_sparse, matrices))):
+        return None
+    index, nodes = sight.sample(count) if count < sight.height else (np.arange(sight.height), None)
+    columns = [at(node) if nodes or not node.shape else at(node)[index] for node in nodes or sight.roots]
+    fitted, observed, factor, threshold, *inputs = (np.array(np.broadcast_to(c, index.shape)) for c in columns)
+    candidates: list[tuple[Array, Node | None]] = list(zip(inputs, sight.inputs))
+    if not (candidates or matrices):  # A signal that is smoothed, entry by entry.
+        candidates = [(index.astype(float), None)]
+    if 0 < width <= 20 and not any(map(is_sparse, matrices)):  # As the powers of t in a polynomial's matrix.
+        candidates += [(column, None) for matrix in matrices for column in matrix[index].real.T]
+    sizes = np.abs(factor * (fitted - observed))
+    if sight.threshold is None:
+        threshold = np.maximum(DEVIATIONS * 1.4826 * np.median(sizes), 1e-6 * np.median(np.abs(factor * observed)))
+    used = np.isfinite(sizes) & (factor != 0)
+    abscissa, source, is_curve = _abscissa([(t[used], node) for t, node in candidates], fitted[used])
+    outliers = (sizes > threshold)[used] if sight.robust else None
+    return Rows(index[used], fitted[used], observed[used], outliers, abscissa, source, is_curve) if used.any() else None
+
+
+def _abscissa(candidates: list[tuple[Array, Node | None]], fitted: Array) -> tuple[Array | None, Node | None, bool]:
+    """The only input that varies; or one that all the others follow, as t² and sin(t) follow t."""
+    varying = [(t, node) for t, node in candidates if len(t) and np.ptp(t) > 0]
+    for t, node in sorted(
+        varying, key=lambda pair: np.diff(np.sort(pair[0])).max() / np.ptp(pair[0])
+    ):  # Evenest first.
+        order = np.argsort(t, kind="stable")
+        if all(_is_smooth(other[order]) for other, _ in varying) or len(varying) == 1:
+            return t, node, _is_smooth(fitted[order])
+    return None, None, False
+
+
+def _is_smooth(y: Array) -> bool:
+    """Neighbours differ far less than any two entries do."""
+    return bool(np.mean(np.diff(y) ** 2) <= 0.35 * np.var(y))
+
+
+class Curve(NamedTuple):
+    t: Array
+    y: Array
+    errors: Array | None
+
+
+def curve_of(
+    sight: Sight, rows: Rows, layout: Layout, kept: Values, x: Array, uncertainty: Uncertainty | None
+) -> Curve | None:
+    """On a grid if the model can be evaluated there, and else through the fitted values; with its standard errors."""
+    if (t := rows.abscissa) is None:
+        return None
+    at, order = layout.at(kept, x), np.argsort(t, kind="stable")
+    if (fine := sight.on_grid(t.min(), t.max())) and rests_on([fine[1]], kept):
+        (t, node), order, y = fine, np.arange(GRID), at(fine[1])
+    elif rows.is_curve:
+        t, node, y, order = t[order], sight.model, rows.fitted[order], rows.numbers[order]
+    else:
+        return None
+    if uncertainty is None or not rests_on([node], kept) or node.size * layout.size > MOST_SLOPES:
+        return Curve(t, y, None)
+    errors = uncertainty.errors_of(Jacobians(layout, kept)([node], at)[0].take(order))
+    return Curve(t, y, errors if np.isfinite(errors).any() else None)
+
+
+def rests_on(roots: Iterable[Node], kept: Values) -> bool:
+    """Whether these need no data beyond those."""
+    return all(type(node.op) is not Slot for node in walk(roots, kept.known))
