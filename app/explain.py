@@ -16,17 +16,20 @@ CLASSES = {
 }
 
 
+def why_class(plan: Plan) -> str:
+    structure = plan.structure
+    if structure.kind == "nonlinear" and structure.nonconvex:
+        return plan.sentence(structure.nonconvex)
+    return CLASSES[structure.kind]
+
+
 class Explanation:
     def __init__(self, plan: Plan, job: Job) -> None:
         structure, options, choice = plan.structure, job.options, plan.choose(job)
         chosen, *others = choice.backends
         self.kind, self.form, self.convex = structure.kind, structure.name, structure.nonconvex is None
         self.backend, self.method = chosen.name, chosen.method(job)
-        self.because = (
-            plan.sentence(structure.nonconvex)
-            if structure.kind == "nonlinear" and structure.nonconvex
-            else CLASSES[self.kind]
-        )
+        self.because = why_class(plan)
         self.unknowns = structure.form.layout.size
         self.constraints = sum(constraint.difference.size for constraint in structure.problem.constraints)
         self.relaxed = structure.relaxed

@@ -8,8 +8,9 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -19,23 +20,30 @@ from plainopt.backends.driver.interrupts import listening
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.limits import TooLarge, require_room
 from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.builder import Builder, Link, largest_statement
 from plainopt.dsl.model.conform import python_param
 from plainopt.dsl.model.inputs import Inputs, require_known
 from plainopt.dsl.model.packing import packed
 from plainopt.dsl.model.sets import python_set
-from plainopt.dsl.surface import conversion
-from plainopt.dsl.surface.expr import Expr, Operand, Relation
+from plainopt.dsl.surface import conversion, record
+from plainopt.dsl.surface.expr import TEXT, Expr, Operand, Relation
 from plainopt.dsl.surface.labels import Labels
+from plainopt.dsl.surface.record import Statement
 from plainopt.dsl.text.statements import elaborate
-from plainopt.explain import Explanation
+from plainopt.grammar import syntax
 from plainopt.grammar.errors import ModelError
+from plainopt.grammar.syntax import Syntax
 from plainopt.layouts import Order
 from plainopt.options import SolveOptions, merged
-from plainopt.plan import Plan
+from plainopt.plan import Plan, Writing
 from plainopt.progress import watching
 from plainopt.result import Result
+
+if TYPE_CHECKING:
+    from plainopt.dsl.notation.transcript import Transcript
+    from plainopt.explain import Explanation
 
 Data: TypeAlias = "Mapping[str, Any] | str | os.PathLike[str] | None"
 Shape: TypeAlias = int | Labels | Sequence[int | Labels]
@@ -53,8 +61,20 @@ class Solvable:
         return self.solve_with(self.inputs(data), options)
 
     def explain(self, data: Data = None, **options: Unpack[SolveOptions]) -> Explanation:
-        """The class, the form and the engine that would be chosen, without solving."""
+        """The class, the form and the engine that would be chosen, and what keeps the model from being convex."""
         return self.explain_with(self.inputs(data), options)
+
+    def to_latex(self) -> str:
+        """The model as mathematics: one formula, without `$`. It needs no data, and a long model is summarised."""
+        from plainopt.dsl.notation.slide import aligned, rows
+
+        return aligned(rows(self._writing()()[0]))
+
+    def _repr_latex_(self) -> str | None:
+        try:
+            return f"$${self.to_latex()}$$"
+        except ModelError:  # A notebook then shows the `repr`, and solving says what is wrong.
+            return None
 
     def export(self, path: str | os.PathLike[str], data: Data = None, *, relax: bool | None = None) -> None:
         """Writes a linear model as an .mps or .lp file."""
@@ -82,6 +102,8 @@ class Solvable:
                 return answered(plan, job, outcome, self._shown, began)
 
     def explain_with(self, inputs: Inputs, given: Mapping[str, Any]) -> Explanation:
+        from plainopt.explain import Explanation
+
         with self._guarded():
             plan, options = self.planned(values := Values(inputs), given)
             return Explanation(plan, Job(plan.structure, values, options))
@@ -92,7 +114,7 @@ class Solvable:
             with _uncollected():
                 builder = self._built(facts)
                 try:
-                    plan = self._plan = Plan(builder, facts, given, self._order)
+                    plan = self._plan = Plan(builder, facts, given, self._order, self._writing())
                 except TooLarge as error:
                     raise error.at(
                         largest_statement(error, builder.goal, builder.constraints, builder.source)
@@ -104,6 +126,9 @@ class Solvable:
         raise NotImplementedError
 
     def _built(self, facts: Facts) -> Builder:
+        raise NotImplementedError
+
+    def _writing(self) -> Writing:
         raise NotImplementedError
 
     def _shown(self, values: Values, solution: Mapping[str, Array]) -> Mapping[str, Expr | None]:
@@ -150,12 +175,19 @@ class TextModel(Solvable):
     """A model in the .opt language."""
 
     def __init__(self, text: str, file: str = "<text>", folder: Path | None = None) -> None:
-        self.text, self._folder = text, folder
+        self.text, self._file, self._folder = text, file, folder
         with _uncollected():
             self._statements = grammar.parse(text, file)
 
     def __str__(self) -> str:
         return self.text
+
+    def __repr__(self) -> str:
+        kinds = [type(s).__name__.lower() for s in self._statements for _ in _names_in(s)]
+        return _described(f" {self._file}" * (self._folder is not None), kinds.count("var"), kinds.count("constraint"))
+
+    def _writing(self) -> Writing:
+        return partial(_parsed, self._statements)
 
     def inputs(self, data: Data) -> Inputs:
         return _inputs(data, self._folder or Path(), {})
@@ -175,6 +207,13 @@ class LinearFile(Solvable):
 
         self._model, self._warnings = read_linear(text, path)
         self._order = self._model.lp_.col_names_, self._model.lp_.row_names_
+        self._file = path.name
+
+    def __repr__(self) -> str:
+        return _described(f" {self._file}", self._model.lp_.num_col_, self._model.lp_.num_row_)
+
+    def _writing(self) -> Writing:
+        return partial(_linear, self._model)
 
     def inputs(self, data: Data) -> Inputs:
         return _inputs(data, Path(), {})
@@ -198,6 +237,28 @@ class Model(Solvable):
         self._names: set[str] = set()
         self._facts = Facts(Values(Inputs(self._defaults, Path())))
         self._builder = Builder(self._facts)
+        self._written: list[Statement] = []
+
+    def __repr__(self) -> str:
+        kinds = [statement.kind for statement in self._written]
+        return _described("", kinds.count("var"), kinds.count("constraint"))
+
+    def __str__(self) -> str:
+        """The model in the .opt language. Arrays of over 10,000 entries are only declared: see `large_data`."""
+        return self._transcript().text()
+
+    def large_data(self) -> dict[str, Any]:
+        """The arrays that `str(model)` leaves out, as in `po.parse(str(model)).solve(model.large_data())`."""
+        return self._transcript().large
+
+    def _transcript(self) -> Transcript:
+        from plainopt.dsl.notation.transcript import Transcript
+
+        with self._guarded(), _uncollected():
+            return Transcript(self._written, Values(Inputs(self._defaults, Path())))
+
+    def _writing(self) -> Writing:
+        return partial(_transcribed, self._written, len(self._written))
 
     def _declare(self, name: str) -> None:
         if not isinstance(name, str) or not name:
@@ -208,7 +269,9 @@ class Model(Solvable):
 
     def set(self, name: str, labels: Iterable[Any]) -> Labels:
         """Ordered labels without repeats: strings, integers or tuples of them; or a pandas index."""
-        return python_set(labels).named(f"`{name}`")
+        found = python_set(labels).named(f"`{name}`")
+        self._written.append(Statement("set", name, found))
+        return found
 
     def var(
         self,
@@ -230,11 +293,14 @@ class Model(Solvable):
         self._declare(name)
         flags = {"integer": integer, "binary": binary, "complex": complex, "symmetric": symmetric}
         flags |= {"hermitian": hermitian, "psd": psd, "rotation": rotation}
+        words = [word for word, on in flags.items() if on]
         with self._guarded():
-            x = self._builder.variable(
-                name, _sizes(shape), (lower, upper, start), [word for word, on in flags.items() if on]
-            )
+            low, high, first = given = [v if v is None else conversion.expression(v) for v in (lower, upper, start)]
+            x = self._builder.variable(name, _sizes(shape), (low, high, first), words).noted(record.NAME, name)
         self._names.add(name)
+        self._written.append(
+            Statement("var", name, (x.said, tuple(map(record.recorded, given)), words), x.shape, x.axes)
+        )
         return x
 
     def param(self, name: str, value: Any = None, shape: Shape | None = None, *, default: float | None = None) -> Expr:
@@ -249,33 +315,48 @@ class Model(Solvable):
         found = python_param(name, sizes, default, self._facts)
         self._names.add(name)
         self._required += [name] * absent
-        return found.at(name)
+        x = found.at(name).noted(record.NAME, name)
+        words = conversion.labels_in(x).labels() if x.kind == TEXT else None
+        parts = x.said, None if absent else x.node, x.kind, words, default if x.shape else None
+        self._written.append(Statement("param", name, parts, x.shape, x.axes))
+        return x
 
     def minimize(self, objective: Operand, name: str = "") -> None:
-        self._plan = None
-        self._builder.objective(objective, False, name)
+        self._objective(conversion.expression(objective), False, name)
 
     def maximize(self, objective: Operand, name: str = "") -> None:
+        self._objective(conversion.expression(objective), True, name)
+
+    def _objective(self, objective: Expr, maximize: bool, name: str) -> None:
         self._plan = None
-        self._builder.objective(objective, True, name)
+        self._builder.objective(objective, maximize, name)
+        self._written.append(Statement("objective", name, (objective.record, maximize)))
 
     def subject_to(self, *constraints: Constraints, name: str | None = None) -> str:
         """One constraint, several, or a dict of them by label. Returns the name under which the duals are reported."""
         self._plan = None
         given = constraints[0] if len(constraints) == 1 else constraints
         if isinstance(given, Mapping):
-            links = _by_label(python_set(list(given)), list(map(_relation, given.values())))
+            labels, relations = python_set(list(given)), list(map(_relation, given.values()))
+            links, keys = _by_label(labels, relations), list(labels)
         elif isinstance(given, Iterable) and not isinstance(given, (Expr, str)):
-            links = [Link(_relation(each), k) for k, each in enumerate(given)]
+            relations = list(map(_relation, given))
+            links, keys = [Link(each, k) for k, each in enumerate(relations)], list(range(len(relations)))
         else:
-            links = [Link(_relation(given))]
+            relations = [_relation(given)]
+            links, keys = [Link(relations[0])], [None]
         with self._guarded():
-            return self._builder.constraint(name, links)
+            reported = self._builder.constraint(name, links)
+        together = isinstance(given, Mapping) and len(links) == 1 and links[0].label is None
+        sides = tuple([(each.left.record, each.operator, each.right.record) for each in relations])
+        self._written.append(Statement("constraint", name or None, (keys, together, sides)))
+        return reported
 
     def show(self, name: str, value: Operand) -> None:
         """Reports the expression's value at the solution."""
         self._plan = None
         self._builder.show(name, value)
+        self._written.append(Statement("show", name, record.recorded(value)))
 
     def inputs(self, data: Data) -> Inputs:
         inputs = _inputs(data, Path(), {k: v for k, v in self._defaults.items() if k not in self._required})
@@ -296,6 +377,34 @@ class Model(Solvable):
 
     def _built(self, facts: Facts) -> Builder:
         return self._builder
+
+
+def _described(file: str, variables: int, constraints: int) -> str:
+    counts = [f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in ((variables, "variable"), (constraints, "constraint"))]
+    return f"<plainopt model{file}: {', '.join(counts)}>"
+
+
+def _names_in(statement: Syntax) -> Sequence[Syntax]:
+    return statement.declared if isinstance(statement, syntax.Var) else [statement]
+
+
+def _parsed(statements: Sequence[Syntax]) -> tuple[Sequence[Syntax], Mapping[Node, Syntax]]:
+    return statements, {}
+
+
+def _linear(model: Any) -> tuple[Sequence[Syntax], Mapping[Node, Syntax]]:
+    from plainopt.dsl.notation.linear import statements
+
+    return statements(model), {}
+
+
+def _transcribed(written: Sequence[Statement], count: int) -> tuple[Sequence[Syntax], Mapping[Node, Syntax]]:
+    """The list only ever grows, so its length says what the model was."""
+    from plainopt.dsl.notation.transcript import Transcript
+
+    with _uncollected():
+        transcript = Transcript(written[:count])
+    return transcript.statements, transcript.spellings
 
 
 def _sizes(shape: Shape) -> list[int | Labels]:

@@ -10,6 +10,7 @@ from plainopt.backends.driver import conditioning
 from plainopt.backends.driver.starts import BadStart
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.core.tree import Node
 from plainopt.dsl.core.values import Facts, Values, all_finite
 from plainopt.dsl.model.builder import Builder
 from plainopt.dsl.model.problem import OBJECTIVE, Reason, Refusal
@@ -17,17 +18,22 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import Expr
 from plainopt.grammar.errors import ModelError, nearest
+from plainopt.grammar.syntax import Syntax
 from plainopt.layouts import Naming, Order
 from plainopt.options import merged
 
 Reshow = Callable[[Values, Mapping[str, Array]], Mapping[str, Expr | None]]
+# Gives a model's statements as they were at one time, and the syntax of those of its nodes that have no place in a text.
+Writing = Callable[[], tuple[Sequence[Syntax], Mapping[Node, Syntax]]]
 
 
 class Plan:
     """It holds for any data that give the same answers to its `facts`, and keeps none of the data themselves."""
 
-    def __init__(self, builder: Builder, facts: Facts, given: Mapping[str, Any], order: Order | None) -> None:
-        self.source, self.facts = builder.source.copy(), facts
+    def __init__(
+        self, builder: Builder, facts: Facts, given: Mapping[str, Any], order: Order | None, writing: Writing
+    ) -> None:
+        self.source, self.facts, self.writing = builder.source.copy(), facts, writing
         self.naming = Naming(self.source.names, order)
         self.problem = builder.problem(facts)
         try:
@@ -41,6 +47,19 @@ class Plan:
             return options.relax == self.structure.relaxed and self.facts.hold_for(values)
         except (ModelError, LookupError, AttributeError):  # Data of another kind. Planning anew will say what is wrong.
             return False
+
+    def statements(self) -> Sequence[Syntax]:
+        """Those that are solved: relaxed, if that was asked for."""
+        from plainopt.dsl.notation.forms import relaxed
+
+        written, _ = self.writing()
+        return relaxed(written) if self.structure.relaxed else written
+
+    def formulas(self) -> list[tuple[str, str, str]]:
+        """The typeset model: for each row a lead such as "subject to", one formula in LaTeX, and a name."""
+        from plainopt.dsl.notation.slide import rows
+
+        return list(rows(self.statements(), defaults=False))
 
     def sentence(self, reason: Reason) -> str:
         return f"{self.source.title(reason.id)} {reason.text}"
@@ -75,11 +94,11 @@ class Plan:
         )
         raise ModelError(
             f"No engine takes this model: {reasons}.",
-            self._mend(),
+            self.mend(),
             self.source.names[choice.refusals["newton"].id].place,
         )
 
-    def _mend(self) -> str:
+    def mend(self) -> str:
         """For a model that no engine takes."""
         atoms = {node.op.name for _, node in self.structure.atoms}
         if self.structure.integers:

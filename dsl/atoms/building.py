@@ -42,7 +42,7 @@ def range(first: Operand, stop: Operand | None = None, step: Operand = 1) -> Lab
     return Labels.counting(ends[0], ends[1], stride)
 
 
-@function(r"I_n")
+@function(r"I_n", typeset=r"I_{#1}")
 def eye(n: Operand) -> Expr:
     """The identity matrix."""
     if (count := integer(n, "a size", 0)) <= LARGEST_DENSE_IDENTITY:
@@ -53,13 +53,13 @@ def eye(n: Operand) -> Expr:
     return Expr(constant(eye_array(count, format="csr")))
 
 
-@function(r"\mathbf{1}")
+@function(r"\mathbf{1}", typeset=r"\mathbf{1}_{#1}")
 def ones(*sizes: Operand) -> Expr:
     """An array of ones."""
     return Expr(linear.Broadcast(_lengths(sizes))(ONE))
 
 
-@function(r"\mathbf{0}")
+@function(r"\mathbf{0}", typeset=r"\mathbf{0}_{#1}")
 def zeros(*sizes: Operand) -> Expr:
     """An array of zeros."""
     return Expr(linear.Broadcast(_lengths(sizes))(NOTHING))
@@ -120,13 +120,13 @@ def _joined(parts: Sequence[Any], user: str, *, rows: bool) -> Expr:
     return Expr(linear.concatenate(nodes, axis), (*common[:axis], None, *common[axis + 1 :]), None, facts)
 
 
-@function()
+@function(spreads=True)
 def hstack(*parts: Operand) -> Expr:
     """Vectors end to end, or matrices side by side; beside a matrix, a vector is a column."""
     return _joined(parts, "`hstack`", rows=False)
 
 
-@function()
+@function(spreads=True)
 def vstack(*parts: Operand) -> Expr:
     """Rows or matrices, one below another."""
     return _joined(parts, "`vstack`", rows=True)

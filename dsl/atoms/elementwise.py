@@ -26,6 +26,7 @@ __all__ = [
 class Unary(Elementwise):
     real_only = False
     keeps_sign = False
+    typeset = ""
 
     def partial(self, y: Node, k: int) -> Node:
         return self.derivative(y.children[0], y)
@@ -46,7 +47,7 @@ def unary(atom: Unary) -> Callable[[Operand], Expr]:
 
     call.__name__ = call.__qualname__ = atom.name
     call.__doc__ = atom.__doc__
-    return function(atom.latex)(call)
+    return function(atom.latex, typeset=atom.typeset)(call)
 
 
 def special(name: str, *arguments: Any) -> Any:
@@ -59,6 +60,7 @@ class Exp(Unary):
     """The exponential."""
 
     name, latex, ufunc = "exp", r"e^{x}", np.exp
+    typeset = "e^{#1}"
     curvature, sign, monotonicity = CONVEX, NONNEGATIVE, INCREASING
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -79,6 +81,7 @@ class Log1p(Unary):
     """log(1 + x), accurate for small x."""
 
     name, latex, ufunc, domain = "log1p", r"\log(1 + x)", np.log1p, "an argument above -1"
+    typeset = r"\log\left( 1 + @1 \right)"
     curvature, monotonicity, keeps_sign = CONCAVE, INCREASING, True
 
     def derivative(self, x: Node, y: Node) -> Node:
@@ -224,6 +227,7 @@ class Softplus(Unary):
     """log(1 + exp(x)), without overflow."""
 
     name, latex, real_only = "softplus", r"\log(1 + e^{x})", True
+    typeset = r"\log\left( 1 + e^{#1} \right)"
     curvature, sign, monotonicity = CONVEX, NONNEGATIVE, INCREASING
 
     def value(self, x: Array) -> Any:
@@ -311,13 +315,13 @@ sigmoid = unary(Sigmoid())
 softplus = unary(Softplus())
 
 
-@function(r"\sqrt{x}")
+@function(r"\sqrt{x}", typeset=r"\sqrt{#1}")
 def sqrt(x: Operand) -> Expr:
     """The square root."""
     return numbers(x) ** 0.5
 
 
-@function(r"\log_{10} x")
+@function(r"\log_{10} x", typeset=r"\log_{10}\left( #1 \right)")
 def log10(x: Operand) -> Expr:
     """The logarithm to base 10."""
     return log(x) / math.log(10)
@@ -329,19 +333,19 @@ def atan2(y: Operand, x: Operand) -> Expr:
     return entrywise(Atan2(), [real_numbers(y, "`atan2`"), real_numbers(x, "`atan2`")], "`atan2`")
 
 
-@function(r"\operatorname{Re} z")
+@function(r"\operatorname{Re} z", typeset=r"\operatorname{Re}\left( #1 \right)")
 def real(z: Operand) -> Expr:
     """The real part."""
     return entrywise(arithmetic.real, [z], "`real`")
 
 
-@function(r"\operatorname{Im} z")
+@function(r"\operatorname{Im} z", typeset=r"\operatorname{Im}\left( #1 \right)")
 def imag(z: Operand) -> Expr:
     """The imaginary part."""
     return entrywise(arithmetic.imaginary, [z], "`imag`")
 
 
-@function(r"\bar z")
+@function(r"\bar z", typeset=r"\overline{#1}")
 def conj(z: Operand) -> Expr:
     """The complex conjugate."""
     return entrywise(arithmetic.conjugate, [z], "`conj`")

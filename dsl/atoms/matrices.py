@@ -280,14 +280,14 @@ def diag(x: Operand) -> Expr:
     return given.with_node(_diagonal(given.node), (given.axes[0] if square else None,))
 
 
-@function(r"\operatorname{tr} X")
+@function(r"\operatorname{tr} X", typeset=r"\operatorname{tr}\left( #1 \right)")
 def trace(x: Operand) -> Expr:
     """The sum of the diagonal."""
     given = _matrix(x, "`trace`", square=True)
     return given.with_node(total(_diagonal(given.node), [-1]))
 
 
-@function(r"x y^T")
+@function(r"x y^T", typeset=r"@1 \, @2^{\top}")
 def outer(x: Operand, y: Operand) -> Expr:
     """The matrix of all products x[i] y[j], with no conjugate."""
     a, b = numbers(as_vector(x)), numbers(as_vector(y))
@@ -300,7 +300,7 @@ def outer(x: Operand, y: Operand) -> Expr:
     return column * row
 
 
-@function(r"A \otimes B")
+@function(r"A \otimes B", typeset=r"\left( @1 \otimes @2 \right)")
 def kron(a: Operand, b: Operand) -> Expr:
     """The Kronecker product of two matrices or two vectors."""
     x, y = numbers(a).alone(), numbers(b).alone()
@@ -316,7 +316,7 @@ def kron(a: Operand, b: Operand) -> Expr:
     return Expr(node, None, None, x.facts or y.facts)
 
 
-@function(r"A^{-1} b", "solve")
+@function(r"A^{-1} b", "solve", typeset=r"@1^{-1} \, @2")
 def solve_linear(a: Operand, b: Operand) -> Expr:
     """The x for which A @ x equals b. In Python, `po.solve_linear`."""
     matrix, right = _matrix(a, "`solve`", square=True).alone(), numbers(b).alone()
@@ -334,13 +334,13 @@ def solve_linear(a: Operand, b: Operand) -> Expr:
     return Expr(node, (matrix.axes[1], *right.axes[1:]), None, matrix.facts or right.facts)
 
 
-@function(r"\|X\|_*")
+@function(r"\|X\|_*", typeset=r"\left\| #1 \right\|_{*}")
 def norm_nuc(x: Operand) -> Expr:
     """The sum of the singular values."""
     return _scalar(NuclearNorm(), x)
 
 
-@function(r"\sigma_{\max}(X)")
+@function(r"\sigma_{\max}(X)", typeset=r"\sigma_{\max}\left( #1 \right)")
 def norm_spectral(x: Operand) -> Expr:
     """The largest singular value."""
     return _scalar(SpectralNorm(), x)
@@ -352,19 +352,19 @@ def rank(x: Operand) -> Expr:
     return _scalar(Rank(), x)
 
 
-@function(r"\log\det X")
+@function(r"\log\det X", typeset=r"\log\det\left( #1 \right)")
 def logdet(x: Operand) -> Expr:
     """The logarithm of the determinant of a symmetric positive definite matrix."""
     return _scalar(LogDeterminant(), x)
 
 
-@function(r"\lambda_{\max}(X)")
+@function(r"\lambda_{\max}(X)", typeset=r"\lambda_{\max}\left( #1 \right)")
 def lambda_max(x: Operand) -> Expr:
     """The largest eigenvalue of a symmetric matrix."""
     return _scalar(LargestEigenvalue(), x)
 
 
-@function(r"\lambda_{\min}(X)")
+@function(r"\lambda_{\min}(X)", typeset=r"\lambda_{\min}\left( #1 \right)")
 def lambda_min(x: Operand) -> Expr:
     """The smallest eigenvalue of a symmetric matrix."""
     return -lambda_max(-_matrix(x, "`lambda_min`", square=True))

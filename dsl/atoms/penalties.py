@@ -52,7 +52,7 @@ def group_norm(x: Operand, groups: Operand) -> Expr:
     return Expr(add(terms), (), None, facts)
 
 
-@function(r"\sum_{ij} \|(\nabla U)_{ij}\|_2")
+@function(r"\sum_{ij} \|(\nabla U)_{ij}\|_2", typeset=r"\operatorname{TV}\left( #1 \right)")
 def tv(image: Operand) -> Expr:
     """The isotropic total variation, by forward differences; the last difference on each axis is 0."""
     given = numbers(image).alone()

@@ -154,7 +154,7 @@ class ArgMax(Reduction):
 ABS, POSITIVE, MAXIMUM, LARGEST = Abs(), Positive(), Maximum(), Largest()
 
 
-@function(r"|x|")
+@function(r"|x|", typeset=r"\left| #1 \right|")
 def abs(x: Operand) -> Expr:
     """The absolute value, or the modulus of a complex number."""
     return entrywise(ABS, [x], "`abs`")

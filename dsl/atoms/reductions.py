@@ -118,7 +118,7 @@ def _sum_of(node_of: Any, x: Operand, axis: Axes, keepdims: Operand, user: str) 
     return reduced(given, summed(node_of(given.node), [k + given.lead for k in chosen]), chosen, keepdims)
 
 
-@function(r"\sum_i x_i")
+@function(r"\sum_i x_i", typeset=r"\sum @1")
 def sum(x: Any, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     """The sum of the entries, or of a comprehension's terms."""
     if (terms := combined(x)) is not None:
@@ -172,25 +172,25 @@ def softmax(x: Operand, *, axis: Axes = None) -> Expr:
     return exp(given - logsumexp(given, axis=axis, keepdims=True))
 
 
-@function(r"\sum_i |x_i|^2")
+@function(r"\sum_i |x_i|^2", typeset=r"\left\| #1 \right\|^{2}")
 def sum_squares(x: Operand, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     """The sum of the squares; of complex values, of their squared moduli."""
     return _sum_of(squared_modulus, x, axis, keepdims, "`sum_squares`")
 
 
-@function(r"\|x\|_0")
+@function(r"\|x\|_0", typeset=r"\left\| #1 \right\|_{0}")
 def norm0(x: Operand, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     """How many entries are not exactly 0. `--relax` makes it `norm1`."""
     return _sum_of(Nonzero(), x, axis, keepdims, "`norm0`")
 
 
-@function(r"\|x\|_1")
+@function(r"\|x\|_1", typeset=r"\left\| #1 \right\|_{1}")
 def norm1(x: Operand, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     """The sum of the entries' sizes, on a matrix too."""
     return _sum_of(ABS, x, axis, keepdims, "`norm1`")
 
 
-@function(r"\|x\|_2")
+@function(r"\|x\|_2", typeset=r"\left\| #1 \right\|_{2}")
 def norm2(x: Operand, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     """The Euclidean length of a vector, or of each row or column."""
     given = numbers(x)
@@ -202,19 +202,19 @@ def norm2(x: Operand, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     return over_last_axis(length, given, axis, keepdims, "`norm2`")
 
 
-@function(r"\|X\|_F")
+@function(r"\|X\|_F", typeset=r"\left\| #1 \right\|_{F}")
 def norm_fro(x: Operand) -> Expr:
     """The root of the sum of all the squares."""
     return over_last_axis(length, numbers(x), None, False, "`norm_fro`")
 
 
-@function(r"\|x\|_\infty")
+@function(r"\|x\|_\infty", typeset=r"\left\| #1 \right\|_{\infty}")
 def norm_inf(x: Operand, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     """The size of the largest entry, on a matrix too."""
     return over_last_axis(lambda rows: LARGEST(ABS(rows)), numbers(x), axis, keepdims, "`norm_inf`", needs_entries=True)
 
 
-@function(r"\|x\|_p")
+@function(r"\|x\|_p", typeset=r"\left\| #1 \right\|_{#2}")
 def norm(x: Operand, p: Operand = 2, *, axis: Axes = None, keepdims: Operand = False) -> Expr:
     """`norm2` of a vector, or with p = 0, 1 or `inf` that norm."""
     given, order = numbers(x), expression(p).alone()

@@ -189,7 +189,7 @@ def iwavelet(c: Operand, name: str, levels: Operand, shape: Operand | None = Non
     return given.with_node(atom(given.node))
 
 
-@function(r"k * U")
+@function(r"k * U", typeset=r"\left( @1 \ast @2 \right)")
 def conv(u: Operand, kernel: Operand, edge: str = "zero") -> Expr:
     """The centred convolution, of the size of U. Past its edge U is "zero", or it is taken to "wrap" or "reflect"."""
     image, taps, rule = numbers(u).alone(), numbers(kernel).alone(), word(edge, "the edge")
@@ -219,13 +219,13 @@ def _fourier(x: Operand, axis: Axes, *, inverse: bool) -> Expr:
     return given.with_node(node, tuple(None if k in chosen else labels for k, labels in enumerate(given.axes)))
 
 
-@function(r"\mathcal{F} x")
+@function(r"\mathcal{F} x", typeset=r"\mathcal{F}\left( #1 \right)")
 def fft(x: Operand, *, axis: Axes = None) -> Expr:
     """The unitary Fourier transform, over all axes unless `axis` is given."""
     return _fourier(x, axis, inverse=False)
 
 
-@function(r"\mathcal{F}^{-1} x")
+@function(r"\mathcal{F}^{-1} x", typeset=r"\mathcal{F}^{-1}\left( #1 \right)")
 def ifft(x: Operand, *, axis: Axes = None) -> Expr:
     """The inverse of `fft`."""
     return _fourier(x, axis, inverse=True)

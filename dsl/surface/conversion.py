@@ -41,9 +41,13 @@ def expression(value: Any) -> Expr:
     if isinstance(value, datetime.date):  # As a table's dates are labelled.
         return expression(str(value).removesuffix(" 00:00:00"))
     if isinstance(value, Mapping):
-        return labelled([(key, expression(item)) for key, item in leaves(value)])
+        entries = [(key, expression(item)) for key, item in leaves(value)]
+        keys = [(record.TUPLE, key, None) if len(key) > 1 else key[0] for key, _ in entries]
+        pairs = [part for key, (_, x) in zip(keys, entries) for part in (key, x.record)]
+        return _unless_constant(labelled(entries), record.MAPPING, pairs)
     if isinstance(value, Relation):
-        return operators.compare(value.left, value.operator, value.right)
+        left, right = value.left, value.right
+        return operators.compare(left, value.operator, right).noted(value.operator, left.record, right.record)
     if isinstance(value, Labels) and value.width == 1:
         return Expr.of_labels(value.columns[0], (None if value.positional else value,)).at(
             value.name.strip("`") or None
@@ -56,7 +60,8 @@ def expression(value: Any) -> Expr:
         name = value.name if value.ndim == 1 else None
         return expression(value.to_numpy()).moved(lambda node: node, axes, None).at(str(name or "the table"))
     if isinstance(value, (list, tuple)) and not all(isinstance(item, (int, float)) for item in value):
-        return array_of([expression(item) for item in value])
+        items = [expression(item) for item in value]
+        return _unless_constant(array_of(items), record.LIST, [item.record for item in items])
     if isinstance(value, range):
         require_room((value.stop - value.start) // value.step)
     array = np.asarray(value) if isinstance(value, (list, tuple, range)) or hasattr(value, "__array__") else None
@@ -73,6 +78,11 @@ def expression(value: Any) -> Expr:
     return Expr(
         constant(numeric(array if array is not value else dense(array).copy("K"))), axes, kind=kind, place="the array"
     )
+
+
+def _unless_constant(x: Expr, operation: str, operands: Sequence[Any]) -> Expr:
+    """Numbers alone are written out as one array."""
+    return x if x.kind == TEXT or type(x.node.op) is Constant else x.noted(operation, *operands)
 
 
 def _refuse(value: Array) -> NoReturn:
@@ -257,4 +267,4 @@ def labels_in(x: Expr) -> Column:
     raise empty.at(x.error("").place)
 
 
-from plainopt.dsl.surface import operators  # noqa: E402
+from plainopt.dsl.surface import operators, record  # noqa: E402

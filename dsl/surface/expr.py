@@ -15,7 +15,7 @@ from plainopt.dsl.core.conditions import NO_NUMBER
 from plainopt.dsl.core.limits import MOST_AXES, too_many_axes
 from plainopt.dsl.core.linear import broadcast, gather
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Node, Shape, constant
+from plainopt.dsl.core.tree import Node, Shape, constant, literal
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.surface.frames import Frame, Unroll
 from plainopt.dsl.surface.labels import Column, Labels, Vocabulary
@@ -35,15 +35,15 @@ class _Logic:
     __slots__ = ()
 
     def __and__(self: Any, other: Operand) -> Expr:
-        return operators.logic("and", [self, other])
+        return _logic("and", self, other)
 
     def __or__(self: Any, other: Operand) -> Expr:
-        return operators.logic("or", [self, other])
+        return _logic("or", self, other)
 
     __rand__, __ror__ = __and__, __or__
 
     def __invert__(self: Any) -> Expr:
-        return operators.logic("not", [self])
+        return _logic("not", self)
 
 
 @dataclass(slots=True)
@@ -67,10 +67,11 @@ class Expr(_Logic):
     """An array expression in variables and data.
 
     Inside a comprehension, `node` has one more axis in front, for the rows of `frame`. `words`, where there are any,
-    gives the entries as labels: a table's column may be used as numbers or as labels.
+    gives the entries as labels: a table's column may be used as numbers or as labels. `said` is how Python code made
+    it: an operation, the records of its operands, and its node if that is not linear.
     """
 
-    __slots__ = ("axes", "facts", "frame", "kind", "node", "place", "words")
+    __slots__ = ("axes", "facts", "frame", "kind", "node", "place", "said", "words")
     __pandas_priority__ = 5000
 
     def __init__(
@@ -87,6 +88,19 @@ class Expr(_Logic):
             raise too_many_axes(len(node.shape))
         self.node, self.frame, self.facts, self.kind, self.words, self.place = node, frame, facts, kind, words, place
         self.axes: tuple[Axis, ...] = (None,) * (len(node.shape) - (frame is not None)) if axes is None else axes
+        self.said: tuple[str, tuple[Any, ...], Node | None] | None = None
+
+    @property
+    def record(self) -> Any:
+        """What stands for it among the operands of another: how it was made, or a number, or itself as data."""
+        if self.said is not None:
+            return self.said
+        return self if self.kind != NUMBER or (number := literal(self.node)) is None else number
+
+    def noted(self, operation: str, *operands: Any) -> Expr:
+        """Only for an expression that has just been made."""
+        self.said = operation, operands, self.node if self.node.degree > 1 else None
+        return self
 
     @staticmethod
     def of_labels(column: Column, axes: tuple[Axis, ...] | None = None, frame: Frame | None = None) -> Expr:
@@ -176,71 +190,79 @@ class Expr(_Logic):
 
     def __iter__(self) -> Iterator[Expr]:
         plain = Expr(self.node, None, self.frame, self.facts)
+        if self.ndim == 1 and isinstance(labels := self.axes[0], Labels):
+            keys = (label if isinstance(label, tuple) else (label,) for label in labels)
+            return (plain[k].noted(record.INDEX, self.record, *key) for k, key in enumerate(keys))
+        plain.said = self.said
+        if any(self.axes) or self.said is None or self.kind != NUMBER:
+            plain.noted("reshape", self.record, *self.shape)
         return (plain[k] for k in range(len(self)))
 
     def __getitem__(self, items: Any) -> Expr:
         items = items if isinstance(items, tuple) else (items,)
-        return indexing.index(self, items) if (found := indexing.entry(self, items)) is None else found
+        if (found := indexing.entry(self, items)) is not None:
+            return found.noted(record.INDEX, self.record, *items)
+        return indexing.index(self, items).noted(record.INDEX, self.record, *record.subscripts(items, self.ndim))
 
     @property
     def T(self) -> Expr:
-        return operators.transposed(self, conjugated=False)
+        return operators.transposed(self, conjugated=False).noted(".T", self.record)
 
     @property
     def H(self) -> Expr:
         """The conjugate transpose: `A'` in a model's text."""
-        return operators.transposed(self, conjugated=True)
+        return operators.transposed(self, conjugated=True).noted("'", self.record)
 
     def __add__(self, other: Operand) -> Expr:
-        return operators.add([self, other])
+        return _applied("+", _plus, self, other)
 
     def __radd__(self, other: Operand) -> Expr:
-        return operators.add([other, self])
+        return _applied("+", _plus, other, self)
 
     def __sub__(self, other: Operand) -> Expr:
-        return operators.add([self, other], [1, -1])
+        return _applied("-", _minus, self, other)
 
     def __rsub__(self, other: Operand) -> Expr:
-        return operators.add([other, self], [1, -1])
+        return _applied("-", _minus, other, self)
 
     def __neg__(self) -> Expr:
-        return operators.multiply(-1, self)
+        return operators.multiply(-1, self).noted("-", self.record)
 
     def __pos__(self) -> Expr:
         return self
 
     def __abs__(self) -> Expr:
-        return FUNCTIONS["abs"].call(self)  # type: ignore[no-any-return]
+        return IN_PYTHON["abs"](self)  # type: ignore[no-any-return]
 
     def __mul__(self, other: Operand) -> Expr:
-        return operators.multiply(self, other)
+        return _applied("*", operators.multiply, self, other)
 
     def __rmul__(self, other: Operand) -> Expr:
-        return operators.multiply(other, self)
+        return _applied("*", operators.multiply, other, self)
 
     def __truediv__(self, other: Operand) -> Expr:
-        return operators.divide(self, other)
+        return _applied("/", operators.divide, self, other)
 
     def __rtruediv__(self, other: Operand) -> Expr:
-        return operators.divide(other, self)
+        return _applied("/", operators.divide, other, self)
 
     def __mod__(self, other: Operand) -> Expr:
-        return operators.remainder(self, other)
+        return _applied("%", operators.remainder, self, other)
 
     def __rmod__(self, other: Operand) -> Expr:
-        return operators.remainder(other, self)
+        return _applied("%", operators.remainder, other, self)
 
     def __pow__(self, other: Operand) -> Expr:
-        return operators.power(self, other)
+        return _applied("^", operators.power, self, other)
 
     def __rpow__(self, other: Operand) -> Expr:
-        return operators.power(other, self)
+        return _applied("^", operators.power, other, self)
 
     def __matmul__(self, other: Operand) -> Expr:
-        return operators.matmul(self, other)
+        return _applied("@", operators.matmul, self, other)
 
     def __rmatmul__(self, other: Operand) -> Expr:
-        return operators.matmul(other, self)
+        return _applied("@", operators.matmul, other, self)
 
     def __xor__(self, other: Operand) -> NoReturn:
         raise ModelError("In Python, `^` is not a power.", "Write `x ** 2`.")
@@ -265,13 +287,13 @@ class Expr(_Logic):
     __rrshift__, __rlshift__ = __lshift__, __rshift__
 
     def __lt__(self, other: Operand) -> Expr:
-        return operators.compare(self, "<", other)
+        return conversion.expression(Relation(self, "<", other))
 
     def __gt__(self, other: Operand) -> Expr:
-        return operators.compare(self, ">", other)
+        return conversion.expression(Relation(self, ">", other))
 
     def __ne__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return operators.compare(self, "!=", other)
+        return conversion.expression(Relation(self, "!=", other))
 
     def __hash__(self) -> int:
         return id(self)
@@ -325,5 +347,23 @@ class Relation(_Logic):
         )
 
 
-from plainopt.dsl.surface import conversion, indexing, numpy_calls, operators  # noqa: E402
-from plainopt.dsl.surface.table import FUNCTIONS  # noqa: E402
+def _applied(symbol: str, operator: Callable[[Expr, Expr], Expr], left: Operand, right: Operand) -> Expr:
+    a, b = conversion.expression(left), conversion.expression(right)
+    return operator(a, b).noted(symbol, a.record, b.record)
+
+
+def _plus(a: Expr, b: Expr) -> Expr:
+    return operators.add([a, b])
+
+
+def _minus(a: Expr, b: Expr) -> Expr:
+    return operators.add([a, b], [1, -1])
+
+
+def _logic(word: str, *operands: Operand) -> Expr:
+    given = [conversion.expression(operand) for operand in operands]
+    return operators.logic(word, given).noted(word, *[x.record for x in given])
+
+
+from plainopt.dsl.surface import conversion, indexing, numpy_calls, operators, record  # noqa: E402
+from plainopt.dsl.surface.table import IN_PYTHON  # noqa: E402

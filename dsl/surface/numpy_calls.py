@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from plainopt.dsl.surface import conversion
-from plainopt.dsl.surface.table import FUNCTIONS
+from plainopt.dsl.surface.table import IN_PYTHON
 from plainopt.grammar.errors import ModelError
 
 RENAMED = {"absolute": "abs", "maximum": "max", "minimum": "min", "conjugate": "conj", "amax": "max", "amin": "min"}
@@ -42,8 +42,8 @@ def ufunc(name: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
             return getattr(first, f"__{METHODS[name]}__")(*rest)
         if name == "square":
             return first**2
-        if own in FUNCTIONS:
-            return FUNCTIONS[own].call(first, *rest)
+        if own in IN_PYTHON:
+            return IN_PYTHON[own](first, *rest)
     raise _refusal(name, own)
 
 
@@ -51,12 +51,12 @@ def function(name: str, arguments: Sequence[Any], options: Mapping[str, Any]) ->
     """Left to itself, NumPy would take an expression for one number, and `np.mean(x)` would be `x`."""
     own = RENAMED.get(name, name)
     if own in REDUCTIONS and len(arguments) == 1 and options.keys() <= {"axis", "keepdims"}:
-        return FUNCTIONS[own].call(*arguments, **options)
+        return IN_PYTHON[own](*arguments, **options)
     if name in ("shape", "ndim") and len(arguments) == 1:
         return getattr(arguments[0], name)
     raise _refusal(name, own)
 
 
 def _refusal(name: str, own: str) -> ModelError:
-    mend = f"Use `po.{own}`." if own in FUNCTIONS else "Use plainopt's functions, `@` for a product, and `a = a + x`."
+    mend = f"Use `po.{own}`." if own in IN_PYTHON else "Use plainopt's functions, `@` for a product, and `a = a + x`."
     return ModelError(f"NumPy's `{name}` cannot work on an expression here.", mend)
