@@ -20,7 +20,6 @@ from plainopt.backends.driver.interrupts import listening
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.limits import TooLarge, require_room
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Node
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.builder import Builder, Link, largest_statement
 from plainopt.dsl.model.conform import python_param
@@ -37,7 +36,7 @@ from plainopt.grammar.errors import ModelError
 from plainopt.grammar.syntax import Syntax
 from plainopt.layouts import Order
 from plainopt.options import SolveOptions, merged
-from plainopt.plan import Plan, Writing
+from plainopt.plan import Plan, Writing, Written
 from plainopt.progress import watching
 from plainopt.result import Result
 
@@ -317,7 +316,7 @@ class Model(Solvable):
         self._required += [name] * absent
         x = found.at(name).noted(record.NAME, name)
         words = conversion.labels_in(x).labels() if x.kind == TEXT else None
-        parts = x.said, None if absent else x.node, x.kind, words, default if x.shape else None
+        parts = x.said, x.node, absent, x.kind, words, default if x.shape else None
         self._written.append(Statement("param", name, parts, x.shape, x.axes))
         return x
 
@@ -388,22 +387,22 @@ def _names_in(statement: Syntax) -> Sequence[Syntax]:
     return statement.declared if isinstance(statement, syntax.Var) else [statement]
 
 
-def _parsed(statements: Sequence[Syntax]) -> tuple[Sequence[Syntax], Mapping[Node, Syntax]]:
+def _parsed(statements: Sequence[Syntax], *, whole: bool = False) -> Written:
     return statements, {}
 
 
-def _linear(model: Any) -> tuple[Sequence[Syntax], Mapping[Node, Syntax]]:
+def _linear(model: Any, *, whole: bool = False) -> Written:
     from plainopt.dsl.notation.linear import statements
 
     return statements(model), {}
 
 
-def _transcribed(written: Sequence[Statement], count: int) -> tuple[Sequence[Syntax], Mapping[Node, Syntax]]:
+def _transcribed(written: Sequence[Statement], count: int, *, whole: bool = False) -> Written:
     """The list only ever grows, so its length says what the model was."""
     from plainopt.dsl.notation.transcript import Transcript
 
     with _uncollected():
-        transcript = Transcript(written[:count])
+        transcript = Transcript(written[:count], whole=whole)
     return transcript.statements, transcript.spellings
 
 

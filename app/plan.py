@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, Protocol
 
 from plainopt.backends import driver
 from plainopt.backends.driver import conditioning
@@ -17,14 +18,18 @@ from plainopt.dsl.model.problem import OBJECTIVE, Reason, Refusal
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import Expr
-from plainopt.grammar.errors import ModelError, nearest
+from plainopt.grammar.errors import WIDEST_QUOTE, ModelError, nearest
 from plainopt.grammar.syntax import Syntax
 from plainopt.layouts import Naming, Order
 from plainopt.options import merged
 
 Reshow = Callable[[Values, Mapping[str, Array]], Mapping[str, Expr | None]]
-# Gives a model's statements as they were at one time, and the syntax of those of its nodes that have no place in a text.
-Writing = Callable[[], tuple[Sequence[Syntax], Mapping[Node, Syntax]]]
+Written = tuple[Sequence[Syntax], Mapping[Node, Syntax]]
+
+
+class Writing(Protocol):
+    def __call__(self, *, whole: bool = False) -> Written:
+        """A model's statements as they once were, perhaps only the first, and the syntax of nodes with no place."""
 
 
 class Plan:
@@ -60,6 +65,24 @@ class Plan:
         from plainopt.dsl.notation.slide import rows
 
         return list(rows(self.statements(), defaults=False))
+
+    @cached_property
+    def _spellings(self) -> Mapping[Node, Syntax]:
+        return self.writing(whole=True)[1]
+
+    def quotable(self) -> list[Node]:
+        return [*self.source.places, *self._spellings]
+
+    def text_of(self, node: Node) -> str | None:
+        """In the user's words. Of a model built in Python, only the params and the nonlinear parts are known."""
+        from plainopt.dsl.notation.text import Printer
+
+        if node in self.source.places:
+            return self.source.places[node].text
+        if node not in self._spellings:
+            return None
+        words = Printer(exact=False)(self._spellings[node])
+        return words if len(words) <= WIDEST_QUOTE else words[: WIDEST_QUOTE - 1] + "…"
 
     def sentence(self, reason: Reason) -> str:
         return f"{self.source.title(reason.id)} {reason.text}"

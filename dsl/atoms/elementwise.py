@@ -28,6 +28,9 @@ class Unary(Elementwise):
     keeps_sign = False
     typeset = ""
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return getattr(sympy, self.name)(*entries) if hasattr(sympy, self.name) else None
+
     def partial(self, y: Node, k: int) -> Node:
         return self.derivative(y.children[0], y)
 
@@ -83,6 +86,9 @@ class Log1p(Unary):
     name, latex, ufunc, domain = "log1p", r"\log(1 + x)", np.log1p, "an argument above -1"
     typeset = r"\log\left( 1 + @1 \right)"
     curvature, monotonicity, keeps_sign = CONCAVE, INCREASING, True
+
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.log(1 + entries[0])
 
     def derivative(self, x: Node, y: Node) -> Node:
         return 1 / (1 + x)
@@ -191,6 +197,9 @@ class LogGamma(Unary):
 
     name, latex, real_only, domain = "lgamma", r"\log|\Gamma(x)|", True, "an argument other than 0, -1, -2, …"
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.loggamma(*entries)
+
     def value(self, x: Array) -> Any:
         return special("gammaln", x)
 
@@ -216,6 +225,9 @@ class Sigmoid(Unary):
 
     name, latex, real_only, sign = "sigmoid", r"\frac{1}{1 + e^{-x}}", True, NONNEGATIVE
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return 1 / (1 + sympy.exp(-entries[0]))
+
     def value(self, x: Array) -> Any:
         return 1 / (1 + np.exp(-x))
 
@@ -230,6 +242,9 @@ class Softplus(Unary):
     typeset = r"\log\left( 1 + e^{#1} \right)"
     curvature, sign, monotonicity = CONVEX, NONNEGATIVE, INCREASING
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.log(1 + sympy.exp(*entries))
+
     def value(self, x: Array) -> Any:
         return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
@@ -242,6 +257,9 @@ class XLogX(Unary):
 
     name, latex, curvature, domain = "x * log(x)", r"x \log x", CONVEX, "an argument that is not negative"
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return entries[0] * sympy.log(*entries)
+
     def value(self, x: Array) -> Any:
         return np.where(x == 0, 0, x * np.log(x))
 
@@ -252,6 +270,9 @@ class XLogX(Unary):
 class Atan2(Elementwise):
     name, ufunc = "atan2", np.arctan2
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.atan2(*entries)
+
     def partial(self, y: Node, k: int) -> Node:
         rise, run = y.children
         return (-rise if k else run) / (rise**2 + run**2)
@@ -261,6 +282,9 @@ class GeneralPower(Elementwise):
     """With an exponent that is not written as one number."""
 
     name, ufunc, domain = "^", np.power, arithmetic.Power.domain
+
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.Pow(*entries)
 
     def partial(self, y: Node, k: int) -> Node:
         base, exponent = y.children

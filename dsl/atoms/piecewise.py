@@ -40,6 +40,9 @@ class Abs(Elementwise):
     name, ufunc, kink = "abs", np.abs, True
     curvature, sign, monotonicity = CONVEX, NONNEGATIVE, LIKE_ABS
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.Abs(*entries)
+
     def is_complex(self, *children: Node) -> bool:
         return False
 

@@ -35,6 +35,9 @@ class Norm2(Reduction):
     def __init__(self, kink: bool = True) -> None:
         self.kink = kink  # Not where a constant entry keeps the row away from 0.
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.sqrt(sympy.Add(*[entry**2 for entry in entries]))
+
     def value(self, x: Array) -> Any:
         return np.sqrt(np.einsum("...k,...k->...", x, x))
 
@@ -57,6 +60,9 @@ def length(rows: Node) -> Node:
 
 class LogSumExp(Reduction):
     name, curvature, monotonicity = "logsumexp", CONVEX, INCREASING
+
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.log(sympy.Add(*map(sympy.exp, entries)))
 
     def value(self, x: Array) -> Any:
         top = x.max(axis=-1)

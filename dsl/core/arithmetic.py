@@ -100,6 +100,9 @@ class Add(Elementwise):
     def __init__(self, signs: tuple[int, ...]) -> None:
         self.signs = signs
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return self.value(*entries)
+
     def degree(self, *children: Node) -> int:
         return max([child.degree for child in children])
 
@@ -158,6 +161,9 @@ class Bilinear(Atom):
 class Multiply(Bilinear, Elementwise):
     name, ufunc = "*", np.multiply
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return sympy.Mul(*entries)
+
     def sparse_value(self, a: Any, b: Any) -> Sparse:
         return (a.multiply(b) if is_sparse(a) else b.multiply(a)).tocsr() if max(a.ndim, b.ndim) == 2 else None
 
@@ -167,6 +173,9 @@ class Multiply(Bilinear, Elementwise):
 
 class Divide(Elementwise):
     name, ufunc, domain = "/", np.divide, "a divisor that is not zero"
+
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return entries[0] / entries[1]
 
     def degree(self, *children: Node) -> int:
         return NONPOLYNOMIAL if children[1].degree else children[0].degree
@@ -191,6 +200,9 @@ class Square(Elementwise):
     name, ufunc = "square", np.square
     curvature, sign = CONVEX, NONNEGATIVE
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return entries[0] ** 2
+
     def degree(self, *children: Node) -> int:
         return min(2 * children[0].degree, NONPOLYNOMIAL)
 
@@ -214,6 +226,9 @@ class Power(Elementwise):
 
     def __init__(self, exponent: float) -> None:
         self.exponent = exponent
+
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        return entries[0] ** (sympy.Rational(self.exponent) if self.exponent * 2 in range(-20, 21) else self.exponent)
 
     def value(self, x: Array) -> Any:
         return x**self.exponent

@@ -127,6 +127,10 @@ class Atom:
         """The same function in simpler atoms, if it has such a spelling."""
         return None
 
+    def symbolic(self, sympy: Any, *entries: Any) -> Any:
+        """One entry of the value in SymPy, from those of the arguments or of a row; None if it has no formula."""
+        return None
+
     def sparse_value(self, *arguments: Any) -> Any:
         """The value where an argument is sparse, or None to have the arguments made dense."""
         return None

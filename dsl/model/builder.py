@@ -128,7 +128,7 @@ class Builder:
                 f"The objective must be one number, and `{x.text}` has shape {x.shape}.",
                 "Reduce it with `sum`, `sum_squares`, `max` or a norm.",
             )
-        self.goal, self.maximize = packed(reshape(x.node, ())), maximize
+        self.goal, self.maximize = packed(reshape(x.node, ()) if x.shape else x.node), maximize
         self.source.names[OBJECTIVE] = Named("objective", name, place)
 
     def constraint(

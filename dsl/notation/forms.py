@@ -59,7 +59,9 @@ def normal(statements: Sequence[Syntax]) -> list[Syntax]:
             found.append(replace(s, maximize=False, value=negated(s.value)))
         elif isinstance(s, syntax.Constraint):
             links = [link for chain in s.relations for link in zip(chain.operands, chain.operators, chain.operands[1:])]
-            found += [replace(s, relations=[_against_zero(*link)]) for link in links]
+            for k, link in enumerate(links, 1):
+                title = name(f"{s.name.name}_{k}") if s.name and len(links) > 1 else s.name
+                found.append(replace(s, name=title, relations=[_against_zero(*link)]))
         elif isinstance(s, syntax.Var):
             found.append(replace(s, start=None))
         elif isinstance(s, syntax.Param):

@@ -129,7 +129,7 @@ class Typesetter:
                 return f"{self(s.left, COMPARISON)} {word} {self(s.right, COMPARISON)}", LOGIC
         ranks = self.rank(s.left), self.rank(s.right)
         left, before = self._written(s.left)
-        if s.operator == "@" and ranks[0] == 1:
+        if s.operator == "@" and ranks[0] == 1 and not self._is_row(s.left):
             left, before = (left if before == OPERAND else enclosed(left)) + r"^{\top}", POWER
         elif before < PRODUCT and not (before == SIGNED and self._is_plain(s.left)):
             left, before = enclosed(left), OPERAND
@@ -142,6 +142,12 @@ class Typesetter:
         adjacent = (s.operator == "@" or 0 in ranks) and not right[0].isdigit() and not right.startswith(r"\frac")
         between = r"\odot" if entrywise else r"\," if adjacent else r"\cdot"
         return f"{left} {between} {right}", min(before, after, PRODUCT)
+
+    def _is_row(self, s: Syntax) -> bool:
+        """Whether a vector is typeset as a row already, as `x @ Q` is."""
+        if isinstance(s, syntax.Binary) and s.operator == "@":
+            return self.rank(s.left) == 1 and self.rank(s.right) == 2
+        return isinstance(s, (syntax.Unary, syntax.Binary, syntax.Sum)) and any(map(self._is_row, syntax.children(s)))
 
     def _is_plain(self, s: Syntax) -> bool:
         """Whether a factor can follow this signed one without brackets: not after −Σ."""

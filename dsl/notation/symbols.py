@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-GREEK = frozenset(
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
-    "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega".split()
+GREEK = re.compile(
+    "alpha|beta|gamma|delta|epsilon|zeta|eta|theta|iota|kappa|lambda|mu|nu|xi|pi|rho|sigma|tau|upsilon|phi|chi|psi"
+    "|omega|Gamma|Delta|Theta|Lambda|Xi|Pi|Sigma|Upsilon|Phi|Psi|Omega"
 )
 # MathJax, KaTeX and latex2mathml agree on no escapes inside \text, so each active character becomes its wide twin.
 HARMLESS = {ord(character): ord(character) + 0xFEE0 for character in "\\{}$&#%^~<>`\"'"}
@@ -21,7 +21,7 @@ def text(words: str) -> str:
 
 
 def _letter(word: str) -> str | None:
-    return f"\\{word}" if word in GREEK else word if re.fullmatch("[A-Za-zα-ω]", word) else None
+    return f"\\{word}" if GREEK.fullmatch(word) else word if re.fullmatch("[A-Za-zα-ω]", word) else None
 
 
 def parts(name: str) -> tuple[str, str]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from plainopt.dsl.notation.building import Omitted, omission, subtracted
+from plainopt.dsl.notation.building import Omitted, name, omission, subtracted
 from plainopt.grammar import syntax
 from plainopt.grammar.errors import ModelError
 from plainopt.grammar.syntax import Syntax
@@ -14,12 +14,12 @@ from plainopt.grammar.syntax import Syntax
 # How tightly each form binds, as in the grammar.
 OR, AND, NOT, COMPARISON, UNION, RANGE, SUM, PRODUCT, SIGNED, POWER, OPERAND = range(11)
 LEVELS = {"or": OR, "and": AND, "union": UNION, "..": RANGE, "^": POWER}
+MOST_ITEMS = 12
 WIDEST = 100  # A longer list has a line for each item that is not a plain number.
 
 
-def as_text(statements: Sequence[Syntax], *, exponents: bool = True) -> str:
-    """Without `exponents`, for a model with a name `e`, in which `1e-05` is refused as ambiguous."""
-    printer, lines, constrained = Printer(exponents=exponents), [], False
+def as_text(statements: Sequence[Syntax], printer: Printer) -> str:
+    lines, constrained = [], False
     for statement in statements:
         limits = (statement.kind if isinstance(statement, Omitted) else type(statement)) is syntax.Constraint
         if limits and not constrained:
@@ -40,8 +40,10 @@ def quoted(text: str) -> str:
 
 
 class Printer:
-    def __init__(self, *, exponents: bool = True) -> None:
-        self.exponents = exponents
+    """Unless it is `exact`, it shortens long sums and lists. A model with a name `e` can have no `exponents`."""
+
+    def __init__(self, *, exact: bool = True, exponents: bool = True) -> None:
+        self.exact, self.exponents = exact, exponents
 
     def statement(self, s: Syntax) -> str:
         match s:
@@ -73,8 +75,11 @@ class Printer:
     def _after(self, word: str, s: Syntax | None, least: int = OR) -> str:
         return "" if s is None else word + self(s, least)
 
-    def _listed(self, items: Iterable[Syntax]) -> str:
-        return ", ".join(map(self, items))
+    def _listed(self, items: Sequence[Syntax]) -> str:
+        return ", ".join(map(self, self._some(items)))
+
+    def _some(self, items: Sequence[Syntax]) -> Sequence[Syntax]:
+        return items if self.exact or len(items) <= MOST_ITEMS else [*items[:3], name("…"), items[-1]]
 
     def _number(self, value: complex) -> str:
         if isinstance(value, complex):
@@ -86,18 +91,9 @@ class Printer:
             case syntax.Unary(operator="not"):
                 return f"not {self(s.operand, NOT)}", NOT
             case syntax.Unary():
-                text, level = self._written(s.operand)
-                # `-a * b` is (−a) b, which is the same number.
-                return (
-                    (f"-{text}", min(level, SIGNED)) if level >= PRODUCT and text[0] != "-" else (f"-({text})", SIGNED)
-                )
+                return f"-{self(s.operand, POWER)}", SIGNED
             case syntax.Sum():
-                parts = [self(s.terms[0], SUM)]
-                for term in s.terms[1:]:
-                    text = self(term, PRODUCT)
-                    plain = subtracted(term) or isinstance(term, syntax.Binary) and term.operator in "*/@·"
-                    parts.append(f"- {text[1:]}" if plain and text[0] == "-" else f"+ {text}")
-                return " ".join(parts), SUM
+                return " ".join([self(s.terms[0], SUM), *map(self._term, self._some(s.terms)[1:])]), SUM
             case syntax.Binary(operator="^"):
                 return f"{self(s.left, OPERAND)}^{self(s.right, SIGNED)}", POWER
             case syntax.Binary(operator=".."):
@@ -112,12 +108,18 @@ class Printer:
                 return self(s.operands[0], UNION) + "".join(links), COMPARISON
         return self._operand(s), OPERAND
 
+    def _term(self, s: Syntax) -> str:
+        if (inner := subtracted(s)) is not None:
+            return f"- {self(inner, PRODUCT)}"
+        text = self(s, PRODUCT)  # The sign of a product's first factor is that of the product.
+        return f"- {text[1:]}" if text[0] == "-" else f"+ {text}"
+
     def _operand(self, s: Syntax) -> str:
         match s:
             case syntax.Number():
                 return self._number(s.value)
             case syntax.String():
-                return quoted(s.value)
+                return quoted(s.value) if self.exact else f'"{s.value}"'
             case syntax.Name():
                 return s.name
             case syntax.Transposed():
@@ -136,9 +138,10 @@ class Printer:
                 return f"({self._listed(s.items)}{',' * (len(s.items) == 1)})"
             case syntax.Display():
                 nested = bool(s.items) and isinstance(s.items[0], syntax.Display) and s.bracket == "["
-                return _enclosed(s.bracket, list(map(self, s.items)), may_break=nested)
+                return _enclosed(s.bracket, list(map(self, self._some(s.items))), may_break=nested and self.exact)
             case syntax.Mapping():
-                return _enclosed("{", [f"{self(key)}: {self(value)}" for key, value in zip(s.keys, s.values)])
+                pairs = zip(self._some(s.keys), self._some(s.values))
+                return _enclosed("{", [f"{self(key)}: {self(value)}" for key, value in pairs], may_break=self.exact)
             case syntax.Binding():
                 names = self._listed(s.names)
                 pattern = f"({names})" if len(s.names) > 1 else names
@@ -149,11 +152,11 @@ class Printer:
         return s.name.name + (f"[{self._listed(s.sizes)}]" if s.sizes else "")
 
 
-def _title(name: syntax.Name | None) -> str:
-    return f"{name.name}: " if name else ""
+def _title(title: syntax.Name | None) -> str:
+    return f"{title.name}: " if title else ""
 
 
-def _enclosed(bracket: str, items: list[str], *, may_break: bool = True) -> str:
+def _enclosed(bracket: str, items: list[str], *, may_break: bool) -> str:
     inside = ", ".join(items)
     if may_break and len(inside) > WIDEST:
         inside = "".join(f"\n  {item}," for item in items) + "\n"

@@ -12,7 +12,7 @@ from typing import Any
 from plainopt.dsl.core.tree import Node, Slot, Unknown, walk
 from plainopt.dsl.core.values import Values, dense
 from plainopt.dsl.notation.building import MOST_SHOWN, NOWHERE, Omitted, constraint, name, number, total
-from plainopt.dsl.notation.text import as_text
+from plainopt.dsl.notation.text import Printer, as_text
 from plainopt.dsl.surface import conversion, record
 from plainopt.dsl.surface.expr import CONDITION, STRETCH, TEXT, Expr
 from plainopt.dsl.surface.labels import Labels
@@ -29,12 +29,12 @@ TAKEN = {*RESERVED, *STATEMENT_WORDS, "default", "inf", "true", "false", "None"}
 
 
 class Transcript:
-    """With `values`, the params' data, it is the whole model. Without, it is a summary, to be looked at."""
+    """Without `values`, the params' data, it is only to be looked at. Unless `whole`, it has the first constraints."""
 
-    def __init__(self, written: Sequence[Statement], values: Values | None = None) -> None:
+    def __init__(self, written: Sequence[Statement], values: Values | None = None, *, whole: bool = True) -> None:
         self.values = values
         self.statements: list[Syntax] = []
-        self.spellings: dict[Node, Syntax] = {}  # Of the nonlinear expressions.
+        self.spellings: dict[Node, Syntax] = {}  # Of the params and the nonlinear expressions.
         self.renamed: dict[str, str] = {}
         self._large: list[tuple[syntax.Name, Any]] = []
         self._own: list[syntax.Name] = []
@@ -43,13 +43,13 @@ class Transcript:
         self._sets: dict[tuple[Any, ...], syntax.Name] = {}
         self._set_by_id: dict[int, Syntax] = {}
         self._needed = set(TAKEN)
-        self._titles: set[str] = set()
+        self._titles = {s.name for s in written if s.kind == "constraint" and s.name}
         self._sums: set[int] = set()  # Those that belong to one record alone.
         self._uses: Counter[int] = Counter()
         self._built: dict[int, tuple[Syntax, int, int]] = {}  # By a record's id: its syntax, depth and size.
         limits = [statement for statement in written if statement.kind == "constraint"]
         omitted = 0
-        if values is None:
+        if not whole:
             shown, omitted = _first_links(limits)
             written = [s for s in written if s.kind not in ("constraint", "show")] + shown
         self._count([statement.parts for statement in written])
@@ -66,7 +66,7 @@ class Transcript:
         if self._large:
             notes.append(f"# Too large to write out: {', '.join(self.large)}. Solve with data=model.large_data().\n")
         exponents = all(word.name != "e" for word in self._own)
-        return "".join(notes) + as_text(self.statements, exponents=exponents)
+        return "".join(notes) + as_text(self.statements, Printer(exponents=exponents))
 
     @property
     def large(self) -> dict[str, Any]:
@@ -101,9 +101,9 @@ class Transcript:
             taken.add(word.name)
 
     def _title(self, word: str | None) -> str | None:
-        if word is None or self.values is None:
+        if word is None or self.values is None or (_identifier(word) == word and word not in TAKEN):
             return word
-        return _unused(_identifier(word) + "_" * (word in TAKEN), self._titles)
+        return _unused(_identifier(word) + "_" * (_identifier(word) in TAKEN), self._titles)
 
     # Statements.
 
@@ -112,10 +112,11 @@ class Transcript:
         self._set_by_id[id(s.parts)] = self._labels(s.parts, word)
 
     def _param(self, s: Statement) -> None:
-        written, node, kind, words, default = s.parts
+        written, node, absent, kind, words, default = s.parts
         self._built[id(written)] = (word := self._declared(s.name)), 1, 1
+        self.spellings[node] = word
         value = None
-        if self.values is not None and node is not None:
+        if self.values is not None and not absent:
             value = words if kind == TEXT else self.values.stored(node)
         sizes = self._sizes(s.shape, s.axes) or (None if self.values else [])
         self._datum(word, value, kind, sizes, None if default is None else number(default))
@@ -130,7 +131,6 @@ class Transcript:
     def _objective(self, s: Statement) -> None:
         value, maximize = s.parts
         title = self._title(s.name or None)
-        self._titles.clear()
         self.statements.append(syntax.Objective(NOWHERE, maximize, name(title) if title else None, self._syntax(value)))
 
     def _constraint(self, s: Statement) -> None:
@@ -223,7 +223,7 @@ class Transcript:
         shape, axes = [x.shape[k] for k in kept], [x.axes[k] for k in kept]
         value = value.reshape(shape) if len(kept) < x.ndim else value
         small, found = x.node.size <= MOST_INLINE, None
-        if not any(isinstance(axis, Labels) for axis in axes) and small:
+        if not any(isinstance(axis, Labels) for axis in axes) and small and (kept or not x.ndim):
             found = self._array(value == 1 if x.kind == CONDITION else value)
         else:
             found = self._fresh("ABCDFGHKLM" if len(shape) > 1 else "bcdfghpquvw")
@@ -271,6 +271,7 @@ class Transcript:
         parts = [self._part(operand) for operand in operands]
         depth, size = 1 + max((part[1] for part in parts), default=0), 1 + sum(part[2] for part in parts)
         items = [part[0] for part in parts]
+        found: Syntax
         if operation in ("+", "-") and len(items) == 2:
             first, second = items
             alone = self._uses[id(operands[0])] == 1 and id(first) in self._sums and operands[0][0] in ("+", "-")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from plainopt.dsl.atoms.losses import Loss
@@ -79,17 +80,9 @@ class Structure:
         return (node.op is SQUARE or isinstance(node.op, Loss)) and self._adds(weight)
 
     def _sign_of_variable(self, node: Node) -> int:
-        form = self.form
-
-        def signs(values: Values) -> list[int]:
-            box = Box(form, values, form.bounds(values))
-            return [
-                int(NONNEGATIVE * (box.lower[rows] >= 0).all() + NONPOSITIVE * (box.upper[rows] <= 0).all())
-                for rows in map(form.layout.stretch, form.layout.variables)
-            ]
-
         if not self._variable_signs:
-            self._variable_signs = dict(zip(form.layout.variables, self._facts.ask(signs)))
+            signs = self._facts.ask(partial(signs_of_unknowns, self.form))
+            self._variable_signs = dict(zip(self.form.layout.variables, signs))
         return self._variable_signs[node]
 
     def _obstacle(self, form: Form) -> Reason | None:
@@ -113,8 +106,10 @@ class Structure:
         # A nonlinear fit is the common nonconvex model, and no spelling would help it.
         if self.is_fit and any(node.degree > 2 and not self._analysis.curvature(node) for _, node in self.terms):
             return
-        if (form := respelt(self.form, self._analysis)) and not self._obstacle(form):
-            self.form, self.nonconvex, self.terms = form, None, terms_of(form.objective)
+        if form := respelt(self.form, self._analysis):
+            self.nonconvex = self._obstacle(form)
+        if form and not self.nonconvex:
+            self.form, self.terms = form, terms_of(form.objective)
             self.is_fit = self.is_fit and all(map(self._is_loss, self.terms))
 
     def _nonlinear_atoms(self) -> Iterator[tuple[int, Node]]:
@@ -144,6 +139,15 @@ class Structure:
         if self.is_least_squares and not self.constrained:
             return "least_squares"
         return "nonlinear" if self.nonconvex else "convex"
+
+
+def signs_of_unknowns(form: Form, values: Values) -> list[int]:
+    """What the bounds and the simple conditions say of each variable."""
+    box = Box(form, values, form.bounds(values))
+    return [
+        int(NONNEGATIVE * (box.lower[rows] >= 0).all() + NONPOSITIVE * (box.upper[rows] <= 0).all())
+        for rows in map(form.layout.stretch, form.layout.variables)
+    ]
 
 
 def _is_nonnegative(node: Node) -> bool:

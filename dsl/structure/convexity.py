@@ -30,17 +30,16 @@ MOST_EXPONENTS = 200
 
 
 def respelt(form: Form, analysis: Analysis) -> Form | None:
-    """The same form, with an objective and conditions that the rules accept, if there is such a spelling."""
+    """The same form, its conditions and objective spelt as the rules accept, up to the first that cannot be."""
     if any(c.cone is not Cone.NONPOSITIVE and c.argument.degree > 1 for c in form.conditions):
         return None
     rewrite = Rewriter(lambda node: _convex_spelling(node, analysis))
-    roots = []
-    for root in [*(condition.argument for condition in form.conditions), form.objective]:
+    roots = [*(condition.argument for condition in form.conditions), form.objective]
+    for k, root in enumerate(roots):
         if not analysis.curvature(root) & CONVEX:
-            root = _proven(_multiplied_out(rewrite(root)), analysis)
-        roots.append(root)
-        if not analysis.curvature(roots[-1]) & CONVEX:
-            return None
+            if not analysis.curvature(better := _proven(_multiplied_out(rewrite(root)), analysis)) & CONVEX:
+                break
+            roots[k] = better
     conditions = [condition._replace(argument=root) for condition, root in zip(form.conditions, roots)]
     return Form(form.coordinates, roots[-1], conditions)
 

@@ -55,7 +55,8 @@ def recording(name: str, call: Callable[..., Any], *, spreads: bool) -> Callable
     def noting(*arguments: Any, **keywords: Any) -> Any:
         if spreads and len(arguments) == 1 and isinstance(arguments[0], (list, tuple)):
             arguments = tuple(arguments[0])
-        given, written = [], []
+        given: list[Any] = []
+        written: list[Any] = []
         for value in arguments:
             if isinstance(value, Iterator):
                 terms = [conversion.expression(term) for term in value]
