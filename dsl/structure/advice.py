@@ -54,7 +54,7 @@ def lesson(culprit: Culprit, inquiry: Inquiry, quote: Callable[[Node], str | Non
         words = quote(culprit.inner)
         why, advice = _of_composition(culprit, inquiry, f"`{words}`" if words else "an argument", seen.needed)
     else:
-        why, advice = _of_atom(culprit, inquiry)
+        why, advice = _of_atom(culprit, inquiry, seen.needed)
     return Lesson(quoted.node if quoted else None, why, advice or _respelling(culprit, inquiry))
 
 
@@ -117,7 +117,8 @@ def _of_composition(culprit: Culprit, inquiry: Inquiry, inner: str, needed: int)
     return f"is a function of {inner}, which is {curvature}. {rule}", ""
 
 
-def _of_atom(culprit: Culprit, inquiry: Inquiry) -> tuple[str, str]:
+def _of_atom(culprit: Culprit, inquiry: Inquiry, seen: int) -> tuple[str, str]:
+    """`seen` is the curvature that is needed of the quoted expression, which may be the atom's negative."""
     node, needed = culprit.path[-1]
     op, down = node.op, needed == CONVEX
     if type(op) in COUNTS:
@@ -145,9 +146,9 @@ def _of_atom(culprit: Culprit, inquiry: Inquiry) -> tuple[str, str]:
         mends = node.children[0].degree == 1 and down
         advice = "If its base is never negative, say so with a bound such as `var x >= 0`: there it is convex."
         return "is not convex or concave across zero, and its base may have either sign", advice * mends
-    if own_curvature := WORDS.get(op.curvature_of(node, inquiry.analysis)):
-        return f"applies a {own_curvature} function to what is not linear, and no rule proves the result right", ""
-    return "is neither convex nor concave by any of the rules", ""
+    if seen in WORDS and op.curvature_of(node, inquiry.analysis) == AFFINE - needed:
+        return f"applies a {WORDS[AFFINE - seen]} function, where the model needs a {WORDS[seen]} one", ""
+    return "is not provably convex or concave", ""
 
 
 def _for_product(culprit: Culprit, inquiry: Inquiry) -> str:

@@ -80,6 +80,11 @@ def test_a_constraint_that_is_convex_in_another_spelling_is_not_the_reason():
     assert po.parse("var x, y; x^2 + x*y + y^2 <= 1; minimize sin(x)").explain().because.startswith("the objective")
 
 
+def test_a_minimum_is_called_concave_although_it_is_built_from_a_maximum():
+    sentence = po.parse("var x, y; minimize min(x^2, y) + x").explain().obstacle.sentence
+    assert "`min(x^2, y)` on line 1 applies a concave function, where the model needs a convex one" in sentence
+
+
 def test_a_rotation():
     assert "norm_spectral" in po.parse("var R[3, 3] rotation; maximize trace(R)").explain().obstacle.advice
 
