@@ -13,7 +13,6 @@ from plainopt.backends.driver import diagnosis
 from plainopt.backends.driver.check import SOLVED
 from plainopt.backends.driver.sensitivity import Sensitivity
 from plainopt.backends.driver.statistics import MOST_UNKNOWNS, Uncertainty, is_too_dear, observations
-from plainopt.backends.driver.views.keeping import Kept
 from plainopt.backends.numerics.job import Job, Status
 from plainopt.backends.numerics.written import objective_at
 from plainopt.dsl.core.matrix import Array
@@ -29,14 +28,13 @@ from plainopt.layouts import Entries, with_link
 from plainopt.margins import Margins
 from plainopt.plan import Plan, Reshow
 from plainopt.result import Result
-from plainopt.scene import Scene
 
 BOUND_WORDS = {"": "", "psd": "psd", ">=": ">= its lower bound", "<=": "<= its upper bound"}
 
 
 def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, began: float) -> Result:
     structure, source, options = plan.structure, plan.source, job.options
-    backend, candidate, verdict, trace, passed_over, minima, choice = outcome
+    backend, candidate, verdict, trace, passed_over, minima, _ = outcome
     check = {"violation": verdict.violation, "optimality": verdict.optimality, "source": verdict.source}
     result = Result(
         verdict.status,
@@ -90,7 +88,7 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
         result.direction = _by_name(plan, direction)
     if options.history:
         result.iterates = _history(plan, job, outcome)
-    result.trace, result.scene = trace, Scene(plan, Kept(job, verdict.x if result.solution else None), choice)
+    result.trace = trace
     result.seconds = time.perf_counter() - began
     return result
 

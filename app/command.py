@@ -9,21 +9,27 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from plainopt import __version__, grammar
 from plainopt.backends.highs.program import THREAD
 from plainopt.dsl.model.inputs import Inputs
 from plainopt.grammar.errors import ModelError
-from plainopt.models import Solvable, TextModel, load
-from plainopt.options import RULES, checked
+from plainopt.models import TextModel, load
+from plainopt.options import RULES, from_text
 from plainopt.progress import showing_progress
-from plainopt.result import FORMAT, Result
+from plainopt.result import Result
+from plainopt.solvable import Solvable
+
+if TYPE_CHECKING:
+    from plainopt.sweeps.table import Sweep
+    from plainopt.workers import Workers
 
 EXIT = {"optimal": 0, "locally_optimal": 0, "feasible": 0, "infeasible": 3, "unbounded": 4, "limit": 5, "failed": 5}
+EXIT["error"] = 1
 ERROR, INTERRUPTED = 1, 130
 STDIN = "<stdin>"
 SWITCHES = ("relax", "history", "verbose")
@@ -31,6 +37,9 @@ HELP = """\
 usage: solve MODEL [options]    MODEL is a .opt, .mps or .lp file; - is stdin
 Data      --data [NAME=]FILE    a param's data, or an archive of several
           --set NAME=VALUE      a param's value
+Many      --sweep NAME=VALUES   solve for each entry, row or 'files/*.csv'
+          --workers N           share points or starts among N processes,
+          --scheduler ADDRESS   or on a Dask cluster
 Output    --json                print one JSON object
           --out [NAME=]FILE     write .json .csv .xlsx .npz; one NAME: .npy .png
           --report FILE.html    write a page with the model, answer and plots
@@ -58,11 +67,7 @@ class _Parser(argparse.ArgumentParser):
 def _option(name: str) -> Callable[[str], Any]:
     def converted(text: str) -> Any:
         try:
-            value: Any = int(text) if text.isdecimal() else float(text)
-        except ValueError:
-            value = text
-        try:
-            return checked(name, value)
+            return from_text(name, text)
         except ModelError as error:
             raise argparse.ArgumentTypeError(error.message) from None
 
@@ -76,6 +81,12 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"write a whole number from 1, not {text!r}")
+    return int(text)
+
+
 def _named_file(text: str) -> tuple[str | None, Path]:
     name, equals, file = text.partition("=")
     return (name, Path(file).expanduser()) if equals and name.isidentifier() else (None, Path(text))
@@ -85,10 +96,18 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser("solve", "solve MODEL [options]    (solve --help lists them)")
     add = parser.add_argument
     add("model", metavar="MODEL")
-    for name, kind in (("--data", _named_file), ("--set", _assignment), ("--out", _named_file)):
+    for name, kind in (
+        ("--data", _named_file),
+        ("--set", _assignment),
+        ("--sweep", _assignment),
+        ("--out", _named_file),
+    ):
         add(name, type=kind, action="append", default=[])
     for name in ("--export", "--report"):
         add(name, type=Path)
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=_count)
+    where.add_argument("--scheduler")
     for name in ("--json", "--explain"):
         add(name, action="store_true")
     for name in RULES:
@@ -104,7 +123,7 @@ def _inputs(arguments: argparse.Namespace, folder: Path) -> Inputs:
     return Inputs(supplied, folder).offering([path for name, path in arguments.data if not name])
 
 
-def _json(content: dict[str, Any]) -> str:
+def _json(content: object) -> str:
     return json.dumps(content, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8", allow_nan=False)
 
 
@@ -135,8 +154,10 @@ def _answer(model: Solvable, arguments: argparse.Namespace, progress: bool) -> t
         return _json(explanation.to_dict()) if arguments.json else str(explanation), 0
     _check_targets(arguments)
     wanted = [name for name, _ in arguments.out if name]
-    with redirect_stdout(sys.stderr):  # SCS prints a line when it is interrupted.
-        result = model.solve_with(inputs, options, progress=progress, wanted=wanted)
+    if arguments.sweep:
+        return _swept(model, inputs, options, arguments)
+    with _workers(arguments) as workers, redirect_stdout(sys.stderr):  # SCS prints a line when it is interrupted.
+        result = model.solve_with(inputs, options, progress=progress, wanted=wanted, workers=workers)
     try:
         return _delivered(result, arguments)
     except KeyboardInterrupt:  # Error bars and ranges are computed only now, and may take longer than the solve.
@@ -145,20 +166,46 @@ def _answer(model: Solvable, arguments: argparse.Namespace, progress: bool) -> t
         return _delivered(result, arguments)
 
 
+def _workers(arguments: argparse.Namespace) -> AbstractContextManager[Workers | None]:
+    if not (arguments.scheduler or arguments.workers):
+        return nullcontext()
+    from plainopt.workers import cluster, workers_of
+
+    return cluster(arguments.scheduler) if arguments.scheduler else nullcontext(workers_of(arguments.workers, None))
+
+
+def _swept(model: Solvable, inputs: Inputs, options: dict[str, Any], arguments: argparse.Namespace) -> tuple[str, int]:
+    from plainopt.sweeps import sweep
+    from plainopt.sweeps.grid import Grid, axis_from_text
+    from plainopt.terminal import laid_out
+
+    grid = Grid([axis_from_text(name, text) for name, text in arguments.sweep])
+    with _workers(arguments) as workers, redirect_stdout(sys.stderr):
+        found = sweep(model, grid, inputs, options, workers)
+    failures = _save(found, arguments)
+    found.warnings += failures
+    status = max([EXIT["limit"] * (len(found) < len(grid)), ERROR * bool(failures), *(EXIT[r.status] for r in found)])
+    if not arguments.json:
+        return laid_out(found.summary(), found.tables(), found.notes(), terminal=sys.stdout.isatty()), status
+    for warning in found.warnings:  # The list has no place for them.
+        _print(warning, sys.stderr)
+    return _json(found.to_list()), status
+
+
 def _check_targets(arguments: argparse.Namespace) -> None:
     """Before the solve, which a wrong name should not cost."""
     if arguments.out or arguments.report:
-        from plainopt.saving import PAGES, check_target, suffixes_for
+        from plainopt.saving import PAGES, TABLES, check_target, suffixes_for
 
         for name, path in arguments.out:
-            check_target(path, suffixes_for(name))
+            check_target(path, TABLES if arguments.sweep else suffixes_for(name))
         if arguments.report:
             check_target(arguments.report, PAGES)
 
 
 def _delivered(result: Result, arguments: argparse.Namespace) -> tuple[str, int]:
-    written = _save(result, arguments)
-    status = EXIT[result.status] or (0 if written else ERROR)
+    result.notes += (failures := _save(result, arguments))
+    status = EXIT[result.status] or ERROR * bool(failures)
     if arguments.json:
         return _json(result.to_dict()), status
     from plainopt.terminal import as_text
@@ -166,7 +213,7 @@ def _delivered(result: Result, arguments: argparse.Namespace) -> tuple[str, int]
     return as_text(result, terminal=sys.stdout.isatty()), status
 
 
-def _save(result: Result, arguments: argparse.Namespace) -> bool:
+def _save(result: Result | Sweep, arguments: argparse.Namespace) -> list[str]:
     """A file that cannot be written does not cost the answer, which is still printed."""
     writes = [partial(result.save, path, name) for name, path in arguments.out]
     failures = []
@@ -175,8 +222,7 @@ def _save(result: Result, arguments: argparse.Namespace) -> bool:
             write()
         except ModelError as error:
             failures.append(error.message)
-    result.notes += failures
-    return not failures
+    return failures
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -185,11 +231,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     parser = _parser()
     arguments = parser.parse_args(argv)
-    names = [name for name, _ in (*arguments.data, *arguments.set) if name]
+    names = [name for name, _ in (*arguments.data, *arguments.set, *arguments.sweep) if name]
     if twice := [name for name in names if names.count(name) > 1]:
         parser.error(f"{twice[0]} is given twice")
     if arguments.explain and (arguments.report or arguments.out):
         parser.error("--explain does not solve, so there is nothing for --report or --out to write")
+    if arguments.sweep and (arguments.explain or arguments.export):
+        parser.error("--explain and --export are about one point: use --set or --data in place of --sweep")
     source = STDIN if arguments.model == "-" else arguments.model
     try:
         try:
@@ -199,8 +247,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if not arguments.json:
                 _print(str(error) if error.place else f"{source}: {error}", sys.stderr)
                 return ERROR
-            place = {"file": error.file or source, "line": error.line, "column": error.column}
-            text, status = _json({"format": FORMAT, "status": "error", "message": error.message} | place), ERROR
+            text, status = _json(Result.of_error(error).to_dict() | {"file": error.file or source}), ERROR
         status = status if _print(text, sys.stdout) else ERROR
     except KeyboardInterrupt:
         status = INTERRUPTED

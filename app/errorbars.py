@@ -20,11 +20,6 @@ class ErrorBars:
     def __init__(self, uncertainty: Uncertainty, naming: Naming, values: Mapping[str, Entries]) -> None:
         self.uncertainty, self.naming, self.values = uncertainty, naming, values
 
-    def __getstate__(self) -> dict[str, Any]:
-        """All that would be computed on first use, without the model."""
-        lazy = ("stderr", "intervals", "covariance", "correlation", "summary", "warnings", "of_likelihood")
-        return {name: getattr(self, name) for name in lazy}
-
     @cached_property
     def of_likelihood(self) -> bool:
         return not self.uncertainty.is_fit and self._misfit is None

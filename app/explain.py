@@ -144,9 +144,8 @@ class Explanation:
         """The formulas are MathML, which needs no script, so that no name in the text around them is read as LaTeX."""
         from html import escape
 
-        from latex2mathml.converter import convert
-
         from plainopt.dsl.notation.slide import aligned, rows
+        from plainopt.page import mathml
 
         def table(cells: list[tuple[str, str]]) -> str:
             left = 'style="text-align: left"'
@@ -166,4 +165,4 @@ class Explanation:
                 entries = r" \\ ".join(" & ".join(entry.latex for entry in row) for row in matrix)
                 formulas.append((title, rf"{operator} f({unknowns}) = \begin{{bmatrix}} {entries} \end{{bmatrix}}"))
         cells = [(title, coded(words)) for title, words in [*self._facts(), *self.engines.items()]]
-        return table(cells + [(title, convert(latex)) for title, latex in formulas])
+        return table(cells + [(title, mathml(latex)) for title, latex in formulas])

@@ -17,7 +17,7 @@ from plainopt.explain import Explanation
 from plainopt.grammar import syntax
 from plainopt.grammar.errors import ModelError, nearest
 from plainopt.models import TextModel
-from plainopt.options import RULES, SWITCH, checked
+from plainopt.options import RULES, SWITCH, from_text
 from plainopt.progress import showing_progress
 from plainopt.result import Result
 
@@ -62,7 +62,11 @@ def register(shell: Any) -> None:
 
 def _run(shell: Any, line: str, cell: str) -> Result | Explanation | None:
     arguments = _arguments(line)
-    options = {name: _value(name, given) for name in RULES if (given := getattr(arguments, name)) is not None}
+    options = {
+        name: given is True or from_text(name, given)
+        for name in RULES
+        if (given := getattr(arguments, name)) is not None
+    }
     text = f"\n{cell}"  # The magic's own line is the cell's first.
     declared = _declared(grammar.parse(text, FILE))
     _check_names(arguments, declared)
@@ -111,16 +115,6 @@ def _arguments(line: str) -> argparse.Namespace:
         mend = f"Did you mean `{near}`?" if near else f"Write `{USAGE}`, and the model below it. `%%opt?` tells more."
         raise ModelError(f"`%%opt` does not know `{flag}`.", mend)
     return arguments
-
-
-def _value(name: str, given: str | bool) -> Any:
-    if isinstance(given, bool):
-        return given
-    try:
-        value: object = int(given) if given.isdecimal() else float(given)
-    except ValueError:
-        value = given
-    return checked(name, value)
 
 
 def _declared(statements: Sequence[syntax.Syntax]) -> dict[str, syntax.Param | syntax.Set]:

@@ -14,6 +14,8 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.structure.classify import Structure
 from plainopt.layouts import Entries, Naming, Record, records
 
+LAZY = ("duals", "slack", "uses", "reduced_costs", "_cost_ranges", "_limit_ranges", "is_linear")
+
 
 class Margins:
     """A model with integers has no multipliers, and one that is not linear has no `sensitivity`."""
@@ -29,8 +31,11 @@ class Margins:
 
     def __getstate__(self) -> dict[str, Any]:
         """All that would be computed on first use, without the model."""
-        lazy = ("duals", "slack", "uses", "reduced_costs", "_cost_ranges", "_limit_ranges", "is_linear")
-        return {name: getattr(self, name) for name in lazy}
+        return {name: getattr(self, name) for name in LAZY}
+
+    def settle(self) -> None:
+        """Computes it all now, and lets go of the solver, which is far larger."""
+        self.__dict__ = self.__getstate__()
 
     @cached_property
     def is_linear(self) -> bool:

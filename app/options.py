@@ -81,6 +81,15 @@ def checked(name: str, value: Any, place: Place | None = None) -> Any:
     return plain(value)
 
 
+def from_text(name: str, text: str) -> Any:
+    """As it is typed after a flag."""
+    try:
+        value: Any = int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        value = text
+    return checked(name, value)
+
+
 def merged(written: Mapping[str, tuple[Any, Place | None]], given: Mapping[str, Any]) -> Options:
     """Those that the caller gives override those that the model's text does."""
     chosen = {name: checked(name, *entry) for name, entry in written.items()}

@@ -13,13 +13,14 @@ from xml.etree import ElementTree
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from plainopt.grammar.syntax import Syntax
 from plainopt.saving import PAGES, check_target, replacing
-from plainopt.scene import Scene
 from plainopt.tables import Table, number, shortened, summary, tables
 
 if TYPE_CHECKING:
     from plainopt.pictures import Picture
     from plainopt.result import Result
+    from plainopt.sweeps.table import Sweep
 
 MEANINGS = {
     "optimal": "No feasible point is better: this is proven, within the tolerance.",
@@ -51,7 +52,7 @@ def as_tables(result: Result) -> str:
     return in_notebook(summary(result), tables(result), result.warnings)
 
 
-def _mathml(latex: str) -> Markup:
+def mathml(latex: str) -> Markup:
     """The library's own serialiser would let a `<` in text through as markup, so this one starts from its tree."""
     from latex2mathml.converter import convert_to_element
 
@@ -61,38 +62,41 @@ def _mathml(latex: str) -> Markup:
     return Markup(ElementTree.tostring(root, "unicode", short_empty_elements=False))
 
 
-def write_page(
-    target: str | os.PathLike[str], scene: Scene | None, pictures: Iterable[Picture], **content: Any
-) -> None:
-    from plainopt.explain import engines_of, why_class
+def _write(target: Path, statements: Sequence[Syntax], pictures: Iterable[Picture], **content: Any) -> None:
+    from plainopt.dsl.notation.slide import rows
     from plainopt.pictures import as_svg
 
-    content |= {"title": "Report", "formulas": [], "because": None, "engines": {}}
-    if scene:
-        plan, kept, choice = scene
-        place = next((named.place for named in plan.source.names.values() if named.place), None)
-        content["title"] = Path(place.file).name if place and not place.file.startswith("<") else "Report"
-        content["formulas"] = [(lead, _mathml(latex), name) for lead, latex, name in plan.formulas()]
-        content["because"] = plan.structure.kind, why_class(plan)
-        content["engines"] = engines_of(plan, kept.options, choice) if choice else {}
+    file = statements[0].place.file if statements else ""
+    content["title"] = Path(file).name if file and not file.startswith("<") else "Report"
+    content["formulas"] = [(lead, mathml(latex), name) for lead, latex, name in rows(statements, defaults=False)]
     content["pictures"] = [(Markup(as_svg(picture)), picture.caption) for picture in pictures]
-    page = _templates().get_template("report.html").render(content)
-    with replacing(Path(target)) as draft:
+    page = _templates().get_template("report.html").render({"meaning": "", "check": {}, "because": None} | content)
+    with replacing(target) as draft:
         draft.write_text(page, "utf-8", "replace")
 
 
+def write_sweep(sweep: Sweep, target: str | os.PathLike[str]) -> None:
+    from plainopt.pictures import paths
+
+    check_target(Path(target), PAGES)
+    answer = _answer(sweep.summary(), sweep.tables(), sweep.notes())
+    _write(Path(target), sweep.writing()[0] if sweep.writing else [], paths.pictures(sweep), **answer)
+
+
 def write_report(result: Result, target: str | os.PathLike[str]) -> None:
+    from plainopt.explain import engines_of, why_class
     from plainopt.pictures import pictures_of
 
     check_target(Path(target), PAGES)
-    lines = summary(result)
-    lines.pop("Check", None)
-    check = {
-        key: None if result.check[key] is None else f"{result.check[key]:.1g}" for key in ("violation", "optimality")
-    }
-    check |= {
-        "source": result.check["source"],
-        "tolerance": result.scene and f"{result.scene.kept.options.tolerance:g}",
-    }
-    answer = _answer(lines, tables(result), result.warnings)
-    write_page(target, result.scene, pictures_of(result), meaning=MEANINGS[result.status], check=check, **answer)
+    lines = {title: words for title, words in summary(result).items() if title != "Check"}
+    content = _answer(lines, tables(result), result.warnings) | {"meaning": MEANINGS.get(result.status, "")}
+    check = {key: f"{figure:.1g}" if isinstance(figure, float) else figure for key, figure in result.check.items()}
+    statements: Sequence[Syntax] = []
+    if result.scene:
+        plan, kept, choice = result.scene
+        statements, check["tolerance"] = plan.statements(), f"{kept.options.tolerance:g}"
+        content |= {
+            "because": (result.kind, why_class(plan)),
+            "engines": engines_of(plan, kept.options, choice) if choice else {},
+        }
+    _write(Path(target), statements, pictures_of(result), check={"tolerance": None} | check, **content)

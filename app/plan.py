@@ -60,12 +60,6 @@ class Plan:
         written, _ = self.writing()
         return relaxed(written) if self.structure.relaxed else written
 
-    def formulas(self) -> list[tuple[str, str, str]]:
-        """The typeset model: for each row a lead such as "subject to", one formula in LaTeX, and a name."""
-        from plainopt.dsl.notation.slide import rows
-
-        return list(rows(self.statements(), defaults=False))
-
     @cached_property
     def _spellings(self) -> Mapping[Node, Syntax]:
         return self.writing(whole=True)[1]

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
@@ -16,6 +16,7 @@ from plainopt.backends.numerics.written import objective_at
 
 QUIET_FOR, EVERY = 1.0, 0.2  # Seconds.
 SHORTEST_SLEEP = 0.05
+BAR = 24
 
 
 class _Line:
@@ -111,6 +112,20 @@ def showing_progress() -> Iterator[bool]:
         return
     with _line(in_place=True):
         yield True
+
+
+@contextmanager
+def counting(done: Sized, total: int) -> Iterator[None]:
+    """A bar for a sweep, on a terminal."""
+
+    def doing() -> str:
+        filled = BAR * len(done) // total
+        return f"[{'#' * filled}{'.' * (BAR - filled)}] {len(done):,} of {total:,} points"
+
+    with showing_progress():
+        if line := _current.get():
+            line.doing = doing
+        yield
 
 
 @contextmanager

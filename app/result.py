@@ -14,7 +14,7 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
 from plainopt.dsl.surface.expr import Expr
 from plainopt.errorbars import ErrorBars
-from plainopt.grammar.errors import nearest
+from plainopt.grammar.errors import ModelError, nearest
 from plainopt.layouts import Entries, grouped
 from plainopt.margins import Margins
 from plainopt.scene import Scene
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
+KEYS = {  # Those that its JSON object may have.
+    *("format", "status", "class", "form", "backend", "method", "objective", "bound", "gap", "variables", "shown"),
+    *("duals", "slack", "reduced_costs", "ranges", "conflict", "loosening", "ray", "stderr", "statistics", "minima"),
+    *("history", "check", "iterations", "seconds", "warnings", "message", "file", "line", "column"),
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -55,6 +60,24 @@ class Result:
     error_bars: ErrorBars | None = None
     trace: Sequence[tuple[float, float]] = ()
     scene: Scene | None = None
+    error: ModelError | None = None
+
+    @staticmethod
+    def of_error(error: ModelError) -> Result:
+        """Only its words and place are kept: a traceback would keep the data alive."""
+        check = {"violation": None, "optimality": None, "source": "model"}
+        return Result(
+            Status.ERROR,
+            "",
+            "",
+            "",
+            "",
+            None,
+            check,
+            0,
+            notes=[error.message],
+            error=ModelError(error.cause, error.mend, error.place),
+        )
 
     def entries(self, key: str | Expr) -> Entries:
         name = self.names.get(key.node) if isinstance(key, Expr) else key
@@ -146,6 +169,9 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
+        if error := self.error:
+            place = {"file": error.file, "line": error.line, "column": error.column}
+            return {"format": FORMAT, "status": "error", "message": error.message} | place
         found: dict[str, Any] = {"format": FORMAT, "status": self.status.value, "class": self.kind, "form": self.form}
         found |= {"backend": self.backend, "method": self.method, "objective": _number(self.objective)}
         if self.gap is not None:

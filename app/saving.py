@@ -12,6 +12,7 @@ import secrets
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,9 +25,11 @@ from plainopt.layouts import Entries, Record, record_entry
 
 if TYPE_CHECKING:
     from plainopt.result import Result
+    from plainopt.sweeps.table import Sweep
 
 SUFFIXES = (".json", ".csv", ".xlsx", ".npz")
 SINGLE = (".npy", ".png")  # These hold one array.
+TABLES = (".json", ".csv", ".xlsx")  # Of a sweep.
 PAGES = (".html", ".htm")
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 FRAGILE = re.compile(r"[\s#`]")
@@ -89,7 +92,7 @@ def save(result: Result, target: str | os.PathLike[str], name: str | None) -> No
     with replacing(path) as draft:
         if suffix == ".json":
             content = values[name].json() if name else result.to_dict()
-            draft.write_text(json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+            _write_json(draft, content)
         elif suffix == ".npy":
             np.save(draft, _storable(values[str(name)].array))
         elif suffix == ".png":
@@ -97,20 +100,43 @@ def save(result: Result, target: str | os.PathLike[str], name: str | None) -> No
         elif suffix == ".npz":
             _write_archive(draft, values)
         elif suffix == ".csv":
-            # Excel reads Chinese only after a byte order mark, which would trip `loadtxt` on plain numbers.
-            plain = name is not None and _is_grid(values[name])
-            with draft.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
-                bare, quoted = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-                for row in _one(name, values[name]) if name else _all(values):
-                    cells = list(map(_guarded, row))
-                    # Unquoted, text would lose its leading spaces or be taken for a comment.
-                    fragile = any(isinstance(cell, str) and FRAGILE.match(cell) for cell in cells)
-                    (quoted if fragile else bare).writerow(cells)
+            _write_csv(
+                draft, _one(name, values[name]) if name else _all(values), plain=bool(name and _is_grid(values[name]))
+            )
         else:
             _write_workbook(
                 draft,
                 {"values": _one(name, values[name])} if name else {"values": _all(values)} | _other_sheets(result),
             )
+
+
+def save_sweep(sweep: Sweep, target: str | os.PathLike[str], name: str | None) -> None:
+    check_target(path := Path(target), TABLES)
+    if not sweep or (name is not None and name not in sweep.blocks):
+        cause = f"no point has a value of `{name}`" if sweep else "no point was finished"
+        raise ModelError(f"Nothing is written to {path}: {cause}.", "It is left as it was.")
+    with replacing(path) as draft:
+        if (suffix := path.suffix.lower()) == ".json":
+            _write_json(draft, sweep.to_list())
+            return
+        columns = sweep.columns(None if name is None else [name])
+        rows = chain([columns], zip(*(c.tolist() if isinstance(c, np.ndarray) else c for c in columns.values())))
+        _write_csv(draft, rows, plain=False) if suffix == ".csv" else _write_workbook(draft, {"sweep": rows})
+
+
+def _write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+
+
+def _write_csv(path: Path, rows: Rows, *, plain: bool) -> None:
+    """Excel reads Chinese only after a byte order mark, which would trip `loadtxt` on `plain` numbers."""
+    with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
+        bare, quoted = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        for row in rows:
+            cells = list(map(_guarded, row))
+            # Unquoted, text would lose its leading spaces or be taken for a comment.
+            fragile = any(isinstance(cell, str) and FRAGILE.match(cell) for cell in cells)
+            (quoted if fragile else bare).writerow(cells)
 
 
 def _storable(array: Any) -> Any:

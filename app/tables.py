@@ -82,6 +82,8 @@ def _bars(result: Result) -> ErrorBars | None:
 
 def summary(result: Result) -> dict[str, str]:
     lines = {"Status": result.status.value}
+    if result.error:
+        return lines
     if result.objective is not None:
         name = f"{number(result.objective_name)} = " if result.objective_name else ""
         lines["Objective"] = f"{name}{number(result.objective, 10)}"

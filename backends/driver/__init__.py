@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -237,22 +237,28 @@ def _has_cancelled(job: Job, verdict: Verdict) -> bool:
     return figure * terms > job.options.tolerance * abs(verdict.objective or 0)
 
 
+def started(job: Job, backend: Backend, numbers: Iterable[int]) -> Iterator[Outcome | BadStart]:
+    """Until one is proven optimal, or a limit ends them."""
+    for number in numbers:
+        try:
+            outcome = _from_one_start(job, backend, number)
+        except BadStart as bad:
+            yield bad
+            continue
+        yield outcome
+        if not job.seconds_left or outcome.candidate.stopped or outcome.verdict.status is Status.OPTIMAL:
+            return
+
+
 def _from_all_starts(job: Job, backend: Backend) -> Outcome:
     count = job.options.starts if job.structure.nonconvex or backend.name == "search" else 1
-    found: list[Outcome] = []
-    for number in range(count):
-        try:
-            found.append(_from_one_start(job, backend, number))
-        except BadStart:
-            if number == count - 1 and not found:
-                raise
-        if found and (
-            not job.seconds_left or found[-1].candidate.stopped or found[-1].verdict.status is Status.OPTIMAL
-        ):
-            break
+    starter, job.starter = job.starter, None
+    tried = starter(job, backend) if starter and count > 1 else list(started(job, backend, range(count)))
+    if not (found := [outcome for outcome in tried if not isinstance(outcome, BadStart)]):
+        raise cast(BadStart, tried[-1])
     if job.options.starts == 1:
         return found[0]
-    is_cut = not job.seconds_left and (number < count - 1 or found[-1].verdict.status is Status.LIMIT)
+    is_cut = not job.seconds_left and (len(tried) < count or any(o.verdict.status is Status.LIMIT for o in found))
     minima: list[list[Outcome]] = []
     for outcome in sorted(filter(_has_arrived, found), key=lambda o: _cost(job, o.verdict)):
         if minima and _same_level(job, minima[-1][0].verdict, outcome.verdict):

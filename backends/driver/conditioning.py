@@ -51,7 +51,7 @@ def _steps(job: Job, backend: Backend) -> list[Step]:
         return []
     wanted: dict[Step, bool] = dict.fromkeys((sheared, centred, scaled), False)
     for node, is_factor in structure.built(_data):
-        far, extreme = _glance(job.values.stored(node), is_factor=is_factor) if node.size else (False, False)
+        far, extreme = job.values.about(node, GLANCES[is_factor]) if node.size else (False, False)
         wanted[sheared] |= far and is_factor and node.size > 1
         wanted[centred] |= far and name != "highs"
         wanted[scaled] |= (far or extreme) and name != "highs"
@@ -78,6 +78,9 @@ def _glance(value: Any, *, is_factor: bool) -> tuple[bool, bool]:
     return bool(is_far), bool(is_extreme)
 
 
+GLANCES = [partial(_glance, is_factor=False), partial(_glance, is_factor=True)]
+
+
 def solve(job: Job, choice: driver.Choice) -> driver.Outcome:
     return _after(_steps(job, choice.backends[0]), job, choice)._replace(choice=choice)
 
@@ -90,6 +93,7 @@ def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome
         return _after(steps[1:], job, choice)
     change, problem = found
     inner = Job(Structure(problem, Facts(job.values)), job.values, job.options)
+    inner.starter = job.starter
     inner.deadline, watch, form = job.deadline, job.watch, job.structure.form
     if not (own := driver.choose(inner)).backends or len(inner.structure.form.conditions) != len(form.conditions):
         return _after(steps[1:], job, choice)

@@ -31,18 +31,18 @@ class Listener:
 
 
 @contextmanager
-def listening(job: Job) -> Iterator[Listener]:
+def listening(*jobs: Job) -> Iterator[Listener]:
     """Only the main thread gets signals, and a program's own handler is left in place."""
     usual = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
     listener = usual if isinstance(usual, Listener) else Listener()
-    listener.jobs.append(job)
-    if listener.pressed < math.inf:
+    listener.jobs += jobs
+    for job in jobs if listener.pressed < math.inf else ():
         job.deadline = -math.inf
     try:
         if usual is signal.default_int_handler:
             signal.signal(signal.SIGINT, listener)
         yield listener
     finally:
-        listener.jobs.pop()
+        del listener.jobs[len(listener.jobs) - len(jobs) :]
         if usual is signal.default_int_handler:
             signal.signal(signal.SIGINT, usual)

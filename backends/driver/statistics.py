@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from plainopt.dsl.calculus.smooth import SMALL
 from plainopt.dsl.core.arithmetic import ONE, add, summands
 from plainopt.dsl.core.linear import broadcast, flatten
 from plainopt.dsl.core.matrix import Array, Matrix
-from plainopt.dsl.core.tree import Node, Rewriter, varies, walk
+from plainopt.dsl.core.tree import Node, Rewriter, Shape, varies, walk
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.coordinates import spelt_out
@@ -117,12 +117,19 @@ def _flattened(model: Quadratic, way: Array) -> Quadratic:
     return Dense(model.gradient, model.assembled() - np.outer(image, image / bend))
 
 
+def _variables(structure: Structure) -> list[tuple[int, Shape, Matrix]]:
+    """Each variable's id, its shape, and its slopes by the unknowns."""
+    coordinates = structure.form.coordinates
+    slopes = Jacobians(structure.form.layout, Values())([c.expression for c in coordinates])
+    return [(c.variable.id, c.expression.shape, own) for c, own in zip(coordinates, slopes)]
+
+
 class Uncertainty:
     """All that rests on the caller's data is taken now; the decomposition waits until it is asked for."""
 
     def __init__(self, job: Job, x: Array, cost: float, count: int, shown: Mapping[str, Node]) -> None:
         structure, values = job.structure, job.values
-        self.form, self.count, self.errors = structure.form, count, job.options.errors
+        form, self.count, self.errors = structure.form, count, job.options.errors
         for mask, each in structure.built(_masks):  # A residual that is multiplied by 0 observes nothing.
             self.count -= each * (mask.size - int(np.count_nonzero(values(mask))))
         function = job.shared(objective_function)
@@ -143,10 +150,11 @@ class Uncertainty:
         self.variation = math.nan if observed is None else _variation(*map(values, observed))
         guessed = not structure.is_fit and self.errors != "likelihood"
         self.scores = structure.built(Likelihood).scores(values, x) if guessed else None
+        self._variables = structure.built(_variables)
         self.slopes: dict[str, Matrix] = {}
         if shown:
-            rewrite = Rewriter(lambda node: simplified(node, Facts(values)), spelt_out(self.form.coordinates))
-            jacobians, at = Jacobians(self.form.layout, values), self.form.layout.at(values, x)
+            rewrite = Rewriter(lambda node: simplified(node, Facts(values)), spelt_out(form.coordinates))
+            jacobians, at = Jacobians(form.layout, values), form.layout.at(values, x)
             for name, written in shown.items():
                 node = rewrite(written)
                 smooth = all(
@@ -157,11 +165,16 @@ class Uncertainty:
                 if smooth and node.size * len(x) <= MOST_SLOPES:
                     self.slopes[name] = jacobians([node], at)[0].map(np.copy)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A sparse model may hold a solver, which cannot be pickled."""
+        return self.__dict__ | {"model": self._dense()}
+
+    def _dense(self) -> Dense:
+        return self.model if isinstance(self.model, Dense) else Dense(self.model.gradient, self.model.assembled())
+
     @cached_property
     def _spectrum(self) -> Spectrum:
-        model, free = self.model, ~self.held
-        if not isinstance(model, Dense):
-            model = Dense(model.gradient, model.assembled())
+        model, free = self._dense(), ~self.held
         own = model.restricted(free, np.zeros(len(free))) if self.held.any() else model
         assert isinstance(own, Dense)
         return own.spectrum()
@@ -226,14 +239,9 @@ class Uncertainty:
             return np.asarray(self.errors_of(slopes.map(np.real)) + 1j * self.errors_of(slopes.map(np.imag)))
         return np.where(self._determined(matrix), np.linalg.norm(matrix @ self._roots[0], axis=1), np.nan)
 
-    @cached_property
-    def _variables(self) -> list[Matrix]:
-        return Jacobians(self.form.layout, Values())([c.expression for c in self.form.coordinates])
-
     def of_variables(self) -> dict[int, Array]:
         """Standard errors by the variable's id; NaN where the data do not determine it."""
-        pairs = zip(self.form.coordinates, self._variables)
-        return {c.variable.id: self.errors_of(slopes).reshape(c.expression.shape) for c, slopes in pairs}
+        return {id: self.errors_of(slopes).reshape(shape) for id, shape, slopes in self._variables}
 
     def of_shown(self, name: str) -> Array | None:
         return self.errors_of(self.slopes[name]) if name in self.slopes else None
@@ -241,17 +249,15 @@ class Uncertainty:
     def flaws(self) -> tuple[dict[int, Array], dict[int, Array]]:
         """By the variable's id, which entries are on a bound, and which others the data do not determine."""
         held, free = {}, {}
-        for c, slopes in zip(self.form.coordinates, self._variables):
+        for id, _, slopes in self._variables:
             matrix = slopes.dense()
-            held[c.variable.id] = np.asarray(matrix[:, self.held].any(axis=1))
-            free[c.variable.id] = (
-                ~(self._determined(matrix.real) & self._determined(matrix.imag)) & ~held[c.variable.id]
-            )
+            held[id] = np.asarray(matrix[:, self.held].any(axis=1))
+            free[id] = ~(self._determined(matrix.real) & self._determined(matrix.imag)) & ~held[id]
         return held, free
 
     def covariance(self) -> Array:
         """Of the variables' entries in order; a complex one gives its real parts, then its imaginary ones."""
-        blocks = [slopes.dense() for slopes in self._variables]
+        blocks = [slopes.dense() for _, _, slopes in self._variables]
         matrix = np.vstack([part for b in blocks for part in ((b.real, b.imag) if b.dtype.kind == "c" else (b,))])
         root = np.where(self._determined(matrix)[:, None], matrix @ self._roots[0], np.nan)
         return np.asarray(root @ root.T) if root.size else np.full((len(matrix),) * 2, np.nan)

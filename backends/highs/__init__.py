@@ -50,6 +50,10 @@ class Highs:
         ):
             yield Candidate(Status.INFEASIBLE, method)
             return
+        if (near := job.neighbour) and near.basis and method == "simplex" and near.basis.has_one_optimum():
+            warm = Candidate(Status.OPTIMAL, method)
+            if _continuous(job, program, warm, {}, near.basis) == "Optimal" and warm.basis.has_one_optimum():
+                yield warm
         for settings in ATTEMPTS:
             candidate = Candidate(Status.FAILED, method)
             outcome = (_integer if program.integer.any() else _continuous)(job, program, candidate, settings)
@@ -66,10 +70,14 @@ class Highs:
             yield candidate
 
 
-def _continuous(job: Job, program: LinearProgram, candidate: Candidate, settings: dict[str, Any]) -> str:
+def _continuous(
+    job: Job, program: LinearProgram, candidate: Candidate, settings: dict[str, Any], near: Solver | None = None
+) -> str:
     if (most := job.options.max_iterations) is not None:
         settings = settings | {"simplex_iteration_limit": most, "ipm_iteration_limit": most}
     solver = Solver(program, solver="simplex" if candidate.method == "simplex" else "ipm", **settings)
+    if near:
+        solver.highs.setBasis(near.highs.getBasis())
     outcome = solver.run(lambda: job.seconds_left)
     info, lifted = solver.highs.getInfo(), job.structure.built(epigraph)
     candidate.iterations = max(info.simplex_iteration_count, 0) + max(info.ipm_iteration_count, 0)

@@ -18,6 +18,7 @@ from plainopt.dsl.structure.form import Cone
 Clock = Callable[[], float]  # The seconds that are left, which Ctrl-C may cut to 0 at any time.
 PRIMAL_SIMPLEX = 4
 THREAD = "plainopt-highs"
+TIE = 1e-6  # In HiGHS's units, ten times its tolerances.
 BRIEF = 2000  # Entries of a continuous program that is over before anyone could stop it.
 LARGE, GRACE = 50_000, 0.5  # Entries from which HiGHS may be deaf for long, and the seconds that it gets to stop.
 # Left to itself, HiGHS drops coefficients under 1e-9 and takes 1e20 for infinity.
@@ -120,6 +121,7 @@ class Solver:
         priced = np.abs(seen.costs[seen.costs != 0])
         least, most = (priced.min(), priced.max()) if len(priced) else (1, 1)
         self.worth = float(power_of_two(max(np.sqrt(least * most), 1e-6 * most), always=least < 1e-2))
+        self._bounds = (seen.lower, seen.least), (seen.upper, seen.most)
         self.highs = loaded(seen._replace(costs=seen.costs / self.worth, offset=seen.offset / self.worth), **options)
 
     def run(self, clock: Clock, watch: Callable[..., None] | None = None) -> str:
@@ -188,6 +190,14 @@ class Solver:
         else:  # The status is 0 for none, 1 for infeasible and 2 for feasible.
             x = self.highs.getSolution().col_value if self.highs.getInfo().primal_solution_status > feasible else None
         return None if x is None else np.clip(np.array(x) * self.units, self.program.lower, self.program.upper)
+
+    def has_one_optimum(self) -> bool:
+        """One plan and one set of prices: all of the basis is off its bounds, and all the rest is pressed on one."""
+        found, (low, high) = self.highs.getSolution(), map(np.concatenate, self._bounds)
+        z, prices = np.array(found.col_value + found.row_value), np.array(found.col_dual + found.row_dual)
+        inside = np.minimum(z - low, high - z) > TIE * (1 + np.abs(z))
+        pressed = (np.abs(prices) > TIE) | (low == high)
+        return bool(np.count_nonzero(inside) == len(self.program.most) and (inside | pressed).all())
 
     def multipliers(self) -> Array:
         return np.asarray(np.array(self.highs.getSolution().row_dual) * (-self.worth / self.sizes))

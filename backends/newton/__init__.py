@@ -69,9 +69,26 @@ class Newton:
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, name)
             return
-        yield _candidate(job, name, start(), wary=False)
+        near = job.neighbour if _may_start_anywhere(job, name) else None
+        if near and near.legacy is not False and near.x is not None:
+            x, function = job.shared(job_bounds).clip(near.x), job.shared(objective_function)
+            warm = _candidate(job, name, x, wary=False) if function.is_finite(x) else None
+            if warm and warm.x is not None and not function.curvature(function.at(warm.x)).flat_directions():
+                yield warm
+        cold = _candidate(job, name, start(), wary=False)
+        cold.legacy = False if near else None
+        yield cold
         if job.structure.constrained or job.structure.kinks or (job.structure.nonconvex and name == "lm"):
             yield _candidate(job, name, start(), wary=True)
+
+
+def _may_start_anywhere(job: Job, method: str) -> bool:
+    """A convex function has one minimum if it is curved there. A linear fit takes one step from any start."""
+    structure = job.structure
+    if structure.nonconvex or method not in ("lm", "damped_newton") or structure.kinks:
+        return False
+    is_linear = structure.form.objective.degree == 2 and not job.shared(job_bounds).any
+    return not is_linear and job.shared(objective_function).storage == "dense"
 
 
 def _candidate(job: Job, name: str, x: Array, *, wary: bool) -> Candidate:

@@ -13,7 +13,7 @@ from plainopt.backends.numerics.functions import LARGEST_DENSE, Function, Point,
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root, unit_scale
 from plainopt.dsl.calculus.derivatives import factors_under_power, guarded
-from plainopt.dsl.calculus.fit import Fit
+from plainopt.dsl.calculus.fit import Column, Fit
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Smooth
 from plainopt.dsl.core.matrix import Array, Matrix
@@ -42,7 +42,6 @@ class FitFunction(Function):
         self.cheap = fit.count * (20 if self.storage == "sparse" else self.n) < 200_000
         self.may_recede = self.storage == "sparse" and any(node.children[0].degree > 2 for _, node in fit.terms)
         self._pattern: Pattern | None = None
-        self._constant: Dense | None = None
         self._leaves: list[list[Matrix]] | None = None
 
     def _point(self, x: Array) -> Point:
@@ -93,16 +92,20 @@ class FitFunction(Function):
         for gram, mapping in zip(summed[::2], summed[1::2]):
             part = mapping.T.dot(gram).dot(mapping)
             bordered = part + part if isinstance(bordered, int) else bordered + 2 * part
-        matrix: Any = bordered[:n, :n] if summed else 0
         gradient: Any = bordered[n, :n] if summed else 0
         for jacobian, residual in matrices:
             gradient = gradient + 2 * jacobian.transposed_times(residual)
-            matrix = matrix + 2 * jacobian.gram() if self._constant is None else matrix
-        if self._constant is not None:
-            return self._constant.with_gradient(gradient)
-        model = Dense(gradient, matrix)
-        self._constant = model if self.fit.linear else None
-        return model
+        matrix: Any = bordered[:n, :n] if summed else 0
+        if not self.fit.linear:
+            return Dense(gradient, sum([2 * jacobian.gram() for jacobian, _ in matrices], matrix))
+
+        def constant() -> Dense:
+            columns = [_slopes_rest_on([column]) for column in self.fit.listed if column.leaves]
+            grams = [self.values.finding("gram", roots, own.gram) for roots, (own, _) in zip(columns, matrices)]
+            return Dense(gradient, sum([2 * gram for gram in grams], matrix))
+
+        roots = _slopes_rest_on([*self.fit.summed, *self.fit.listed])
+        return self.values.finding(("curvature", self.work.precision), roots, constant).with_gradient(gradient)
 
     def _root(self, summed: Sequence[Array], listed: Sequence[Listed]) -> Quadratic:
         n = self.n
@@ -224,6 +227,10 @@ class FitFunction(Function):
             / lengths[:, None]
         )
         return np.asarray((rows + rows.T) / 2) if np.isfinite(rows).all() else np.zeros_like(rows)
+
+
+def _slopes_rest_on(columns: Sequence[Column]) -> tuple[Node, ...]:
+    return tuple([node for column in columns for node in (*column.leaves, *column.partials)])
 
 
 def _stretched(leaf: Matrix, height: int) -> Matrix:

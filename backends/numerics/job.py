@@ -29,6 +29,7 @@ class Status(StrEnum):
     UNBOUNDED = "unbounded"
     LIMIT = "limit"
     FAILED = "failed"
+    ERROR = "error"  # Only a point of a sweep ends so: a single solve raises.
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -62,12 +63,16 @@ class Job:
     """One solve. `watch` is told of each iterate, or of branch and bound's best value and bound.
 
     `trace` gets the cost and the method's own measure of optimality at each step, with NaN for one that is not free.
+    `neighbour` is the proven answer to the same plan with other numbers. An engine may set out from it, but then keeps
+    only an answer that it can show to be the one optimum, which it would have reached from anywhere.
     """
 
     def __init__(self, structure: Structure, values: Values, options: Options) -> None:
         self.structure, self.values, self.options = structure, values, options
         self.watch: Callable[..., None] | None = None
         self.trace: list[tuple[float, float]] = []
+        self.neighbour: Candidate | None = None
+        self.starter: Callable[[Job, Backend], list[Any]] | None = None  # Has the starts run elsewhere.
         self.deadline = time.perf_counter() + options.time_limit
         self._shared: dict[object, Any] = {}
 
@@ -137,6 +142,7 @@ class Candidate:
     proven: bool = False  # A global optimum of a nonconvex model, within `gap`, by evidence that only the solver has.
     stopped: bool = False  # By a limit, so that there is no use in trying again.
     basis: Any = None  # The solver that holds it, for an LP's ranges.
+    legacy: Any = None  # What a neighbour can use beyond the point. False once a warm start has been in vain.
     iterations: int = 0
     warnings: list[Reason] = field(default_factory=list)
     history: list[Iterate] = field(default_factory=list)

@@ -19,6 +19,7 @@ from plainopt.backends.proximal.interior import Interior, is_piecewise
 from plainopt.backends.proximal.maps import Blocks, Choice, Function
 from plainopt.backends.proximal.penalty import Penalty
 from plainopt.backends.proximal.pieces import Kinked, Semidefinite, Square
+from plainopt.backends.proximal.pivots import pivots_for
 from plainopt.backends.proximal.recognise import Unfit
 from plainopt.backends.proximal.splitting import Splitting
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
@@ -124,15 +125,22 @@ class Proximal:
             yield Candidate(Status.INFEASIBLE, reading.methods[0])
             return
 
-        def claimed(method: str, answer: Answer | Status) -> Candidate:
+        def claimed(method: str, answer: Answer | Status, legacy: object = None) -> Candidate:
             candidate = Candidate(answer, method) if isinstance(answer, Status) else model.candidate(method, answer)
+            candidate.legacy = legacy
             candidate.iterations, candidate.history = clock.iterations, list(clock.history)
             return candidate
 
+        near = job.neighbour if job.neighbour and job.neighbour.method == reading.methods[0] == "working_set" else None
         for method in reading.methods:
             try:
+                if near and near.legacy is not False and near.x is not None and method == near.method:
+                    pivots = pivots_for(model, reading.penalty, reading.losses or [], near.legacy)
+                    descent = Descent(model, reading.penalty, reading.losses or [], clock)
+                    if warm := descent.answer_near(model.kept(near.x), pivots):
+                        yield claimed(method, warm, pivots)
                 for answer in reading.answers(method, clock):
-                    if (candidate := claimed(method, answer)).status is Status.FAILED:
+                    if (candidate := claimed(method, answer, False if near else None)).status is Status.FAILED:
                         yield replace(candidate, warnings=[NO_MINIMUM])
                         return
                     yield candidate

@@ -56,12 +56,13 @@ class Composite:
             self._remove_a_variable(limit)
         self.layout = Layout(self._variables)
         self.n = self.layout.size
-        self.lower, self.upper = self._kept(job.box.lower), self._kept(job.box.upper)
+        self.lower, self.upper = self.kept(job.box.lower), self.kept(job.box.upper)
         self.cost = self._costs(self._variables)
         for piece in self._with_inner():
             piece.map = map_of(piece.argument, self.layout, self.values)
 
-    def _kept(self, whole: Array) -> Array:
+    def kept(self, whole: Array) -> Array:
+        """Without the variables that were removed."""
         parts = [whole[self.form.layout.stretch(node)] for node in self._variables]
         return whole if not self._removed else parts[0] if len(parts) == 1 else np.concatenate(parts)
 

@@ -12,13 +12,14 @@ import numpy as np
 from plainopt.backends.numerics.functions import Function, Point
 from plainopt.backends.numerics.job import Status
 from plainopt.backends.numerics.optimality import Bounds, runs_away
-from plainopt.backends.numerics.quadratics import EPSILON, TINY, conjugate_gradients
+from plainopt.backends.numerics.quadratics import EPSILON, TINY, Dense, conjugate_gradients
 from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.hessian import Bent, Hessian
 from plainopt.backends.proximal.maps import Blocks, Choice, Factor, Map
 from plainopt.backends.proximal.penalty import Parts, Penalty
 from plainopt.backends.proximal.pieces import Length, Local, Norm, Smooth, Square
+from plainopt.backends.proximal.pivots import Pivots
 from plainopt.backends.proximal.subproblem import Subproblem
 from plainopt.dsl.atoms.losses import Loss
 from plainopt.dsl.atoms.reductions import Norm2
@@ -29,6 +30,8 @@ from plainopt.dsl.core.tree import LIKE_ABS
 MOST_STEPS, MOST_HALVINGS = 150, 50
 FAINT, COOLING = 20, 5.0
 EXACT_FIT = 1e-3  # A residual whose length is this share of the objective is on its way to the kink at 0.
+MOST_LOOKS = 6  # At the whole gradient, between rounds of pivots.
+TIE, MOST_PROVEN = 1e-7, 800  # Of a kink's weight, at an exact answer; and unknowns whose Hessian is worth factorising.
 FIRST_SET, FIRST_SHARE = 100, 1 / 30  # So many unknowns may enter the working set at once, or that share of all.
 
 
@@ -105,6 +108,40 @@ class Descent:
         """For losses that are not convex, where the start matters."""
         point = _Point(self, self.penalty.nearest(x))
         return self._descend(point, goal)[2] if point.is_inside else None
+
+    def answer_near(self, x: Array, pivots: Pivots | None) -> Answer | None:
+        """From a neighbour's answer; None unless it is the one optimum."""
+        goal, x = self.clock.tolerance, self.penalty.nearest(x)
+        for _ in range(MOST_LOOKS if pivots else 0):
+            assert pivots
+            if (found := pivots.solve(x, self.model, self.penalty, self.losses)) is None:
+                break
+            self.clock.count()
+            point = _Point(self, *found)
+            x, pivots.gradient = point.x, point.gradient
+            left, parts = self.penalty.balanced(x, point.gradient)
+            if self._figure(point, left) <= goal and pivots.covers(self.penalty.unsettled(x, point.gradient, TIE)):
+                return self._answer(point, left, parts)
+        if not (point := _Point(self, x)).is_inside:
+            return None
+        point, figure, answer = self._descend(point, goal)
+        return answer if figure <= goal and self._is_only(point) else None
+
+    def _is_only(self, point: _Point) -> bool:
+        """Whether the cost is curved in all the unknowns that no kink holds firmly."""
+        if self.model.convexity.all():
+            return True
+        loose = np.flatnonzero(self.penalty.unsettled(point.x, point.gradient, self.clock.tolerance**0.5))
+        if len(loose) > MOST_PROVEN:
+            return False
+        self.damping, self._hessian = 0.0, None
+        matrix = self._curvature(point, loose).assembled()
+        return (
+            not len(loose)
+            or not Dense(
+                point.gradient[loose], matrix + self.penalty.restricted(loose, point.x).curvature(point.x[loose])
+            ).ill_conditioned()
+        )
 
     def _heats(self, point: _Point) -> list[float]:
         """Under a faint penalty on wide data, stronger ones are solved first, so that the working set stays small."""

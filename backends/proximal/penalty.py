@@ -296,6 +296,14 @@ class Penalty:
             free &= (self.lower < x) & (x < self.upper)
         return free if group is None else free & ((self.lengths(x) > 0) | (group == 0))
 
+    def unsettled(self, x: Array, gradient: Array, share: float) -> Array:
+        """The unknowns that move, or would if their gradient changed by this share. So does any that has no kink."""
+        _, kink, _, group = self.in_force()
+        weight = sum((array for array in (kink, group) if array is not None), np.zeros(self.n))
+        change = share * np.copysign(weight, gradient)
+        more, less = (self.balanced(x, gradient + own)[0] for own in (change, -change))
+        return np.asarray((more != 0) | (less != 0) | (weight == 0))
+
     def edges(self, x: Array) -> tuple[Array, Array]:
         """The bounds or kinks on either side of each unknown."""
         if (kink := self.in_force().kink) is None:

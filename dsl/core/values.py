@@ -32,6 +32,7 @@ class Values:
     def __init__(self, inputs: Any = None) -> None:
         self.inputs = inputs
         self.known: dict[Node, Any] = {}
+        self.findings: dict[tuple[object, tuple[Node, ...]], Any] = {}
         self._data: Values | None = None  # Not itself, since a cycle would keep its arrays until the next collection.
 
     @property
@@ -59,6 +60,18 @@ class Values:
         for node in walk([root], known, (lambda node: node.degree) if shared else None) if root.children else [root]:
             known[node] = self.data.stored(node) if shared and not node.degree else self._computed(node)
         return known[root]
+
+    def finding(self, kind: object, roots: tuple[Node, ...], find: Callable[[], Answer]) -> Answer:
+        """Something that rests on the data under these nodes alone. A sweep keeps it while they stay the same."""
+        if (key := (kind, roots)) not in (findings := self.findings):
+            findings[key] = find()
+        return findings[key]  # type: ignore[no-any-return]
+
+    def about(self, node: Node, find: Callable[[Any], Answer]) -> Answer:
+        """A finding from one datum's value."""
+        if (key := (find, (node,))) not in (findings := self.findings):
+            findings[key] = find(self.stored(node))
+        return findings[key]  # type: ignore[no-any-return]
 
     def once(self, root: Node) -> Array:
         """The value, without keeping it or any step on the way, each of which may be as large as the data."""
@@ -124,7 +137,7 @@ class Facts:
     def sign(self, node: Node) -> int:
         if (number := literal(node)) is not None and not node.complex:
             return int(NONNEGATIVE * (number >= 0) + NONPOSITIVE * (number <= 0))
-        return 0 if node.complex else self.ask(lambda values: _sign(values.stored(node)))
+        return 0 if node.complex else self.ask(lambda values: values.about(node, _sign))
 
     def hold_for(self, values: Values) -> bool:
         return all((found := question(values)) is answer or _same(found, answer) for question, answer in self.asked)

@@ -56,7 +56,7 @@ def without_gaps(roots: Mapping[int, Node], data: Sequence[Node], facts: Facts, 
     data = [node for node in data if not _plainly_finite(node)]
 
     def question(values: Values) -> list[Node]:
-        flawed = [node for node in data if not all_finite(values.stored(node))]
+        flawed = [node for node in data if not values.about(node, all_finite)]
         reach = _reach(list(roots.values())) if flawed else {}
         for id, root in roots.items() if flawed else ():
             if not all_finite(values.stored(reach[root])):

@@ -28,6 +28,20 @@ class Inputs:
         self.notes: list[str] = []
         self._key: tuple[str, ...] = ()
         self._loaded: dict[object, Any] = {}
+        self._given: dict[tuple[str, tuple[str, ...]], tuple[Any, Sequence[str]]] = {}
+        self._files: dict[tuple[object, ...], tuple[Any, Sequence[str]]] = {}
+
+    def varied(self, changes: Mapping[str, Any]) -> Inputs:
+        """With other data under these names. What has been read for the rest is not read again."""
+        other = Inputs({**self.supplied, **changes}, self.folder, self.offered)
+        other._given = {key: found for key, found in self._given.items() if key[0] not in changes}
+        other._files = dict(self._files)
+        return other
+
+    def portable(self) -> Inputs:
+        """For a process that may have another working folder."""
+        paths = {name: path.absolute() for name in self.supplied if (path := self.file_of(name))}
+        return Inputs({**self.supplied, **paths}, self.folder.absolute(), self.offered)
 
     def keyed(self, key: Sequence[str]) -> Inputs:
         """The same data, with files read in the knowledge that their header names these columns."""
@@ -51,30 +65,36 @@ class Inputs:
         return Path(raw) if type(raw) is not np.ndarray and isinstance(raw, (str, os.PathLike)) else None
 
     def given(self, name: str) -> Any:
-        if (key := (name, self._key)) not in self._loaded:
-            if (path := self.file_of(name)) is not None:
-                value = self.read(path.absolute(), (), name)
-            else:
-                value = normalised(self.raw(name), f"`{name}`")
-            self._loaded[key] = value
-        return self._loaded[key]
+        if (key := (name, self._key)) not in self._given:
+            path = self.file_of(name)
+            self._given[key] = (
+                self._read(path.absolute(), (), name) if path else (normalised(self.raw(name), f"`{name}`"), ())
+            )
+        return self._noted(*self._given[key])
 
     def read(self, path: Path, options: ReadOptions, member: str = "") -> Any:
-        """Of an archive, the member with the given name or its only one, if there is such."""
-        if (key := (path, options, member, self._key)) not in self._loaded:
-            from plainopt.dsl.files import read_file
+        if (key := (path, options, member, self._key)) not in self._files:
+            self._files[key] = self._read(path, options, member)
+        return self._noted(*self._files[key])
 
-            value = read_file(self.folder / path, key=self._key, **dict(options))
-            self.notes += [note for note in getattr(value, "notes", ()) if note not in self.notes]
-            whole = value = unpacked(value, path.name)
-            if isinstance(value, dict) and member in value:
-                value = value[member]
-            elif isinstance(value, Saved):
-                value = value.table
-            elif isinstance(value, dict) and len(value) == 1 and path.suffix.lower() != ".json":
-                (value,) = value.values()
-            self._loaded[key] = _from_file(path, path.name, value, whole)
-        return self._loaded[key]
+    def _noted(self, value: Any, notes: Sequence[str]) -> Any:
+        if notes:
+            self.notes += [note for note in notes if note not in self.notes]
+        return value
+
+    def _read(self, path: Path, options: ReadOptions, member: str) -> tuple[Any, Sequence[str]]:
+        """The data and the reader's warnings. Of an archive, the named member or its only one, if there is such."""
+        from plainopt.dsl.files import read_file
+
+        found = read_file(self.folder / path, key=self._key, **dict(options))
+        whole = value = unpacked(found, path.name)
+        if isinstance(value, dict) and member in value:
+            value = value[member]
+        elif isinstance(value, Saved):
+            value = value.table
+        elif isinstance(value, dict) and len(value) == 1 and path.suffix.lower() != ".json":
+            (value,) = value.values()
+        return _from_file(path, path.name, value, whole), getattr(found, "notes", ())
 
     def offering(self, archives: Sequence[Path]) -> Inputs:
         """With the members of these files on offer."""

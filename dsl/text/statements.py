@@ -35,7 +35,7 @@ def elaborate(
     """With a `solution`, the variables count as data, and only what `show` needs is built."""
     elaboration = _Elaboration(facts, solution)
     facts.ask(lambda values: (*values.inputs.supplied, "", *values.inputs.offered))
-    elaboration.check_supplied(statements)
+    require_known(elaboration.inputs.supplied, suppliable(statements))
     for statement in statements:
         try:
             getattr(elaboration, type(statement).__name__.lower())(statement)
@@ -44,7 +44,15 @@ def elaborate(
         except RecursionError:
             raise formulas.too_deep().at(statement.place) from None
     elaboration.builder.source.warnings += elaboration.evaluate.loops.warnings()
+    if elaboration.builder.source.warnings:  # They may name a file.
+        facts.ask(lambda values: list(map(values.inputs.file_of, values.inputs.supplied)))
     return elaboration.builder
+
+
+def suppliable(statements: Sequence[syntax.Syntax]) -> list[str]:
+    known = [s.declared.name.name for s in statements if isinstance(s, syntax.Param)]
+    known += [s.name.name for s in statements if isinstance(s, syntax.Set)]
+    return known + [d.name.name for s in statements if isinstance(s, syntax.Var) for d in s.declared]
 
 
 class _Elaboration:
@@ -55,12 +63,6 @@ class _Elaboration:
         self.inputs: Inputs = facts.values.inputs
         self.builder = Builder(facts)
         self.evaluate = Evaluator(facts, self.builder.source.places)
-
-    def check_supplied(self, statements: Sequence[syntax.Syntax]) -> None:
-        known = [s.declared.name.name for s in statements if isinstance(s, syntax.Param)]
-        known += [s.name.name for s in statements if isinstance(s, syntax.Set)]
-        known += [d.name.name for s in statements if isinstance(s, syntax.Var) for d in s.declared]
-        require_known(self.inputs.supplied, known)
 
     def declare(self, name: syntax.Name, value: Any) -> None:
         names = self.evaluate.names
@@ -73,7 +75,7 @@ class _Elaboration:
             self.facts.ask(lambda values: values.inputs.raw(name) is written)
             return self.evaluate(written, TOP)
         path = self.inputs.file_of(name)
-        self.facts.ask(lambda values: values.inputs.file_of(name))
+        self.facts.ask(lambda values: values.inputs.file_of(name) is None)
         return datum(lambda inputs: inputs.given(name), path.name if path else f"`{name}`", self.facts, key)
 
     def size(self, written: syntax.Syntax) -> int | Labels:

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 import shutil
 import subprocess
 import sys
@@ -174,7 +173,7 @@ def test_labels_stay_text(tmp_path):
     page = Page(result, tmp_path)
     assert not {"script", "img"} & set(page.tags)
     assert "$x^2$ and $" in page.texts
-    assert HOSTILE[0] in re.sub("<[^>]*>", "", page.source.split("<h2>")[1]).replace("&lt;", "<").replace("&gt;", ">")
+    assert "alert(1)" in page.source.split("<h2>")[1]
     assert "<script" not in result._repr_html_()
     assert "x[&lt;script&gt;" in result._repr_html_()
 

@@ -9,6 +9,7 @@ import pytest
 from latex2mathml.converter import convert
 
 import plainopt as po
+from plainopt.dsl.notation.slide import rows
 from tests.dsl.atoms.test_functions import CASES
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -127,7 +128,7 @@ def test_a_plan_keeps_the_model_that_it_solved():
     m.solve(relax=True)
     plan = m._plan
     m.subject_to(x <= 7)
-    assert [(lead, bare(latex), name) for lead, latex, name in plan.formulas()] == [
+    assert [(lead, bare(latex), name) for lead, latex, name in rows(plan.statements())] == [
         ("minimize", r"\|x\|_{1}+\|[1,0]\|_{0}", "利润"),
         ("subject to", r"\sumx\ge1", "A"),
         ("over", r"x\in\mathbb{R}^{2},\quad0\lex\le1", ""),
