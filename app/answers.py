@@ -70,7 +70,7 @@ def answered(plan: Plan, job: Job, outcome: driver.Outcome, reshow: Reshow, bega
             result.bound, result.gap = verdict.objective - sign * candidate.shortfall, candidate.gap
             if verdict.status is not Status.OPTIMAL and verdict.objective:
                 result.gap = candidate.shortfall / abs(verdict.objective)
-        if verdict.status in (*SOLVED, Status.FEASIBLE):
+        if verdict.status in (*SOLVED, Status.FEASIBLE) and (structure.problem.constraints or structure.kind == "lp"):
             _add_margins(result, plan, job, outcome)
         if backend == "proximal" and candidate.slopes and not (structure.kinks or structure.constrained):
             result.notes.append("proximal gives no standard errors for a penalised fit; the backend newton does.")

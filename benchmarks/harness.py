@@ -41,6 +41,7 @@ class Contender:
     ladder: Sequence[float | None] = LADDER
     accuracy: float | None = None  # In place of the row's.
     single: bool = False  # One run, at the first tolerance, gives its objective, its time and its memory.
+    share: float = 1.0  # Of the work that it is timed on. If that is not all, its answer is not judged.
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,8 @@ def attempt(row, contender, data, tolerance):
     except RuntimeError:  # It gave up, which the table shows as an infinite error.
         return math.inf, time.perf_counter() - began
     seconds = time.perf_counter() - began
+    if contender.share < 1:
+        return math.inf, seconds / contender.share
     value = row.objective(data, answer)
     return (math.inf if math.isnan(value) else value), seconds
 
@@ -248,8 +251,8 @@ def table_lines(name, row, marks):
             name,
             mark.contender.name,
             f"{mark.tolerance:g}" if mark.tolerance else "default",
-            f"{mark.error:.0e}",
-            "yes" if mark.accurate else "NO",
+            f"{mark.error:.0e}" if mark.contender.share == 1 else "",
+            "not judged" if mark.contender.share < 1 else "yes" if mark.accurate else "NO",
             f"{1e3 * mark.seconds:,.2f}",
             "" if mark is first else f"{ratio:.2f}×",
             f"{mark.megabytes:.1f}" if mark is first else "",

@@ -71,6 +71,13 @@ def test_plainopt_is_as_accurate_as_the_peer_of_a_nonconvex_row(benchmarks, name
     assert row.objective(data, row.ours.run(data, None)) <= theirs + row.accuracy * abs(theirs)
 
 
+@pytest.mark.parametrize("name", ["lasso_path", "many_fits"])
+def test_a_sweep_is_as_accurate_as_its_peers_loop(benchmarks, name):
+    row = benchmarks.ROWS[name]
+    data, peer = row.make(np.random.default_rng(1), 0.02 if name == "lasso_path" else 0), row.peers[0]
+    assert row.objective(data, row.ours.run(data, None)) == pytest.approx(row.objective(data, peer.run(data, 1e-8)))
+
+
 def test_missing_a_constraint_is_not_rewarded(benchmarks):
     rng, spikes, lift = np.random.default_rng(1), benchmarks.ROWS["robust_pca"], benchmarks.ROWS["phaselift"]
     data = spikes.make(rng, 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -59,8 +59,15 @@ class Outcome(NamedTuple):
     choice: Choice | None = None
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, the C allocator keeps smaller ones, and need not map new pages for each."""
+    np.empty(30 * 2**20, np.uint8)
+
+
 def choose(job: Job) -> Choice:
     """Those that suit, the most specialised first; then the others, the most general first."""
+    _keep_freed_memory()
     options = job.options
     named = [b for b in BACKENDS if options.backend in ("auto", b.name) and options.method in (None, *b.methods)]
     named = [backend for backend in named if options.step is None or backend.name == "newton"]

@@ -92,7 +92,7 @@ def check(job: Job, candidate: Candidate) -> Verdict:
 def _violation(job: Job, at: Values, x: Array, variables: dict[Node, Array]) -> tuple[float, int]:
     """The worst of the constraints as written and the variables' attributes, and whose it is."""
     problem, worst, culprit = job.structure.problem, 0.0, OBJECTIVE
-    lower, upper = job.shared(declared_bounds)
+    lower, upper = declared_bounds(job)
     if len(outside := (~((lower <= x) & (x <= upper))).nonzero()[0]):
         nearest = np.clip(x, lower, upper)[outside]
         shares = ratio(np.abs(x[outside] - nearest), CANCELLED * (np.abs(nearest) + np.abs(x[outside])))
@@ -187,7 +187,7 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
     if smooth := smooth and all(node.op.differentiable for _, node in structure.atoms):
         figure, flaw = _as_smooth(job, x)
     if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
-        certificate = Certificate(structure.form, at, x, candidate.multipliers, candidate.slopes)
+        certificate = Certificate(job, at, x, candidate.multipliers, candidate.slopes)
         figure = min(figure, certificate.optimality(tolerance))
         verdict = verdict._replace(gradient=certificate.reduced(tolerance) if structure.kind == "lp" else None)
         if not smooth:

@@ -6,8 +6,6 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from plainopt.backends.numerics.job import Job
 
@@ -30,19 +28,33 @@ class Listener:
             raise KeyboardInterrupt
 
 
-@contextmanager
-def listening(*jobs: Job) -> Iterator[Listener]:
+class _Thread(threading.local):
+    listener: Listener | None = None
+
+
+_thread = _Thread()
+
+
+class listening:
     """Only the main thread gets signals, and a program's own handler is left in place."""
-    usual = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
-    listener = usual if isinstance(usual, Listener) else Listener()
-    listener.jobs += jobs
-    for job in jobs if listener.pressed < math.inf else ():
-        job.deadline = -math.inf
-    try:
-        if usual is signal.default_int_handler:
-            signal.signal(signal.SIGINT, listener)
-        yield listener
-    finally:
-        del listener.jobs[len(listener.jobs) - len(jobs) :]
-        if usual is signal.default_int_handler:
-            signal.signal(signal.SIGINT, usual)
+
+    def __init__(self, *jobs: Job) -> None:
+        self._jobs, self._is_first, self._is_installed = jobs, _thread.listener is None, False
+
+    def __enter__(self) -> Listener:
+        self._listener = listener = _thread.listener = _thread.listener or Listener()
+        listener.jobs += self._jobs
+        for job in self._jobs if listener.pressed < math.inf else ():
+            job.deadline = -math.inf
+        if self._is_first and threading.current_thread() is threading.main_thread():
+            self._is_installed = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            if self._is_installed:
+                signal.signal(signal.SIGINT, listener)
+        return listener
+
+    def __exit__(self, *_: object) -> None:
+        del self._listener.jobs[len(self._listener.jobs) - len(self._jobs) :]
+        if self._is_first:
+            _thread.listener = None
+        if self._is_installed:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

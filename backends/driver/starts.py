@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -25,20 +26,31 @@ class BadStart(Exception):
         self.variables = variables
 
 
-def start(job: Job, number: int, function: Function | None) -> Array:
+def _guesses(job: Job, number: int) -> Iterator[Array]:
     """The first start keeps what the model gives. The others are seeded, and as large as what it gives."""
     form, box = job.structure.form, job.box
     written = {c.node: c.of(job.values(c.variable.start)) for c in form.coordinates if c.variable.start is not None}
     given = form.layout.pack(written, math.nan)
     absent = np.isnan(given)
     x = np.minimum(np.maximum(given, box.lower), box.upper)
-    is_given = not (number or np.count_nonzero(absent))
+    if not (number or np.count_nonzero(absent)):
+        yield x
+        return
+    for draw in range(MOST_DRAWS):
+        plain = not (number or draw or job.structure.nonconvex)
+        drawn = np.clip(0.0, box.lower, box.upper) if plain else _drawn(job, given, number, draw)
+        yield drawn if number else np.where(absent, drawn, x)
+
+
+def first_guess(job: Job) -> Array:
+    """It is the first start, unless its cost is `VAST` or not finite."""
+    form = job.structure.form
+    return job.values.finding((first_guess, form), form.limits, lambda: next(_guesses(job, 0)))
+
+
+def start(job: Job, number: int, function: Function | None) -> Array:
     found: list[tuple[float, Array]] = []
-    for draw in range(1 if is_given else MOST_DRAWS):
-        if not is_given:
-            plain = not (number or draw or job.structure.nonconvex)
-            drawn = np.clip(0.0, box.lower, box.upper) if plain else _drawn(job, given, number, draw)
-            x = drawn if number else np.where(absent, drawn, x)
+    for x in _guesses(job, number):
         if (cost := _cost(job, x, function)) < math.inf:
             found.append((cost, x))
         if found and found[0][0] < VAST:
@@ -46,7 +58,7 @@ def start(job: Job, number: int, function: Function | None) -> Array:
     if found:
         least = min(cost for cost, _ in found)
         return next(x for cost, x in found if cost <= TAME * max(least, 1))
-    raise BadStart(form.variables(x, job.values))
+    raise BadStart(job.structure.form.variables(x, job.values))
 
 
 def _drawn(job: Job, given: Array, number: int, draw: int) -> Array:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 
 from plainopt.backends.newton import lines
 from plainopt.backends.newton.asymptotes import LEVELS_OFF, on_asymptote
+from plainopt.backends.newton.batch import Arrival
 from plainopt.backends.newton.damped import INITIAL_DAMPING, levenberg_marquardt
 from plainopt.backends.newton.lagrangian import STRONG_PENALTY, WEAK_PENALTY, Lagrangian
 from plainopt.backends.newton.linear import refined
@@ -69,6 +71,8 @@ class Newton:
         if job.box.contradicts:
             yield Candidate(Status.INFEASIBLE, name)
             return
+        if job.arrival:
+            yield _arrived(job, job.arrival)
         near = job.neighbour if _may_start_anywhere(job, name) else None
         if near and near.legacy is not False and near.x is not None:
             x, function = job.shared(job_bounds).clip(near.x), job.shared(objective_function)
@@ -80,6 +84,13 @@ class Newton:
         yield cold
         if job.structure.constrained or job.structure.kinks or (job.structure.nonconvex and name == "lm"):
             yield _candidate(job, name, start(), wary=True)
+
+
+def _arrived(job: Job, arrival: Arrival) -> Candidate:
+    x, costs, model, curvature = arrival
+    cast(FitFunction, job.shared(objective_function)).adopt(x, costs[-1], model, curvature)
+    job.trace += [(cost, np.nan) for cost in costs]
+    return Candidate(Status.LOCALLY_OPTIMAL, "lm", x, job.box.multipliers(x, model.gradient), iterations=len(costs) - 1)
 
 
 def _may_start_anywhere(job: Job, method: str) -> bool:

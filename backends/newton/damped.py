@@ -7,6 +7,7 @@ that units do not matter (Moré, 1978). μ follows the ratio ρ of the actual to
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -71,8 +72,8 @@ def levenberg_marquardt(
             there, doubts = None, doubts - 1
         if there:
             here = progress.advance(here, there, promised)
-            scale = np.maximum(FORGETTING * scale, there.model.diagonal if fit else np.abs(there.model.diagonal))
-            mu, nu = max(mu * max(FASTEST_SHRINK, 1 - (2 * min(rho, 1) - 1) ** 3), LEAST_DAMPING), FIRST_GROWTH
+            scale = remembered(scale, there.model.diagonal if fit else np.abs(there.model.diagonal))
+            mu, nu = float(damping_after(mu, rho)), FIRST_GROWTH
             continue
         least = _shortening(here, trial, scale) if trial is not None and promised > 0 else 1e-12
         mu, nu = max(mu * nu, least), 2 * nu
@@ -81,6 +82,15 @@ def levenberg_marquardt(
         if mu > 1e30:
             return polish(here, progress)
     return here
+
+
+def remembered(scale: Array, diagonal: Array) -> Array:
+    return np.maximum(FORGETTING * scale, diagonal)  # type: ignore[no-any-return]
+
+
+def damping_after(mu: Any, rho: Any) -> Any:
+    """Of a step that was accepted."""
+    return np.maximum(mu * np.maximum(FASTEST_SHRINK, 1 - (2 * np.minimum(rho, 1) - 1) ** 3), LEAST_DAMPING)
 
 
 def _reached(here: Point, trial: Array, promised: float, bounds: Bounds, damping: Array) -> Point | None:

@@ -8,15 +8,17 @@ from functools import cached_property
 
 import numpy as np
 
+from plainopt.backends.numerics.job import Job, declared_bounds
 from plainopt.backends.numerics.quadratics import EPSILON
 from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.atoms.reductions import Norm2
 from plainopt.dsl.calculus.derivatives import factors_under_power, flat_gradient, magnitude
-from plainopt.dsl.core.arithmetic import MULTIPLY, ONE, Bilinear, Elementwise, Power
+from plainopt.dsl.core.arithmetic import MULTIPLY, NOTHING, ONE, Bilinear, Elementwise, Power
 from plainopt.dsl.core.linear import broadcast
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import CONCAVE, Node, constant, unknown, varies, walk
 from plainopt.dsl.core.values import Values
+from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Cone, Form, terms_of
 from plainopt.dsl.structure.spellings import is_simple
 
@@ -48,49 +50,114 @@ def in_dual_cone(y: Array, cone: Cone) -> Array:
     return y if cone is Cone.ZERO else np.asarray(np.maximum(y, 0))
 
 
+class _Graph:
+    """The gradient of the Lagrangian, with a stand-in for each multiplier and subgradient. Other numbers can use it too.
+
+    They are not data, so that `magnitude` sees the terms that cancel in Aᵀy.
+    """
+
+    def __init__(self, form: Form) -> None:
+        self.seeds = {form.objective: ONE}
+        self.multipliers: list[Node] = []
+        self.cuts: list[tuple[Node, Node, Node | None]] = []  # A node, its cotangent, and its slope's stand-in.
+        self.node = NOTHING
+
+    @cached_property
+    def forward(self) -> set[Node]:
+        return set(walk(self.seeds, enter=varies))
+
+    @cached_property
+    def kinks(self) -> dict[Node, Node]:
+        return {node: y for node, _, y in self.cuts if y and node.op.kink}
+
+    @cached_property
+    def rows(self) -> dict[Node, Node]:
+        """The entries of a group's slope are one quantity, however small some of them happen to be."""
+        lengths = [y for node, y in self.kinks.items() if type(node.op) is Norm2 and is_simple(node.children[0])]
+        return {y: unknown((*y.shape[:-1], 1)) for y in lengths}
+
+    @cached_property
+    def shallow(self) -> Node:
+        products = [n for n in walk([self.node], enter=varies) if isinstance(n.op, Bilinear) and n.op is not MULTIPLY]
+        sizes = {y: broadcast(size, y.shape) for y, size in self.rows.items()}
+        return magnitude(self.node, {*self.forward, *products}, sizes=sizes)
+
+
+def _graphs(structure: Structure) -> dict[object, _Graph]:
+    return {}
+
+
+def _size(structure: Structure) -> Node:
+    return magnitude(structure.form.objective)
+
+
 class Certificate:
     """The gradient of the Lagrangian, in which each given subgradient is first made an exact one at a nearby point."""
 
     def __init__(
-        self, form: Form, at: Values, x: Array, multipliers: Mapping[int, Array], slopes: Mapping[Node, Array]
+        self, job: Job, at: Values, x: Array, multipliers: Mapping[int, Array], slopes: Mapping[Node, Array]
     ) -> None:
         """`at` are the values at x."""
-        self.form, self.at, self.x, self.slopes = form, at, x, slopes
-        self.gap, self.given = 0.0, dict[Node, Array]()
-        self.kinks: dict[Node, Node] = {}
-        self.seeds = {form.objective: ONE}
+        self.job, self.form, self.at, self.x, self.slopes = job, job.structure.form, at, x, slopes
+        self.given = dict[Node, Array]()
+        pressed, slack = dict[int, Array](), 0.0
         for k, given in multipliers.items():
-            _, argument, cone, _, _ = form.conditions[k]
-            y = in_dual_cone(given, cone)
-            if y.any():
-                products = y.conj() * self.at(argument)
-                self.gap += float(abs(products.sum()) if cone is Cone.NEGATIVE_SEMIDEFINITE else np.abs(products).sum())
-                self.seeds[argument] = (
-                    self.seeds[argument] + self._given(y) if argument in self.seeds else self._given(y)
-                )
-        self.node = flat_gradient(self.seeds, form.layout.variables, self._subgradient)
-        self.gradient = self.at(self.node)
+            _, argument, cone, _, _ = self.form.conditions[k]
+            if (y := in_dual_cone(given, cone)).any():
+                products, pressed[k] = y.conj() * at(argument), y
+                slack += float(abs(products.sum()) if cone is Cone.NEGATIVE_SEMIDEFINITE else np.abs(products).sum())
+        graphs, key = job.structure.built(_graphs), (*pressed, *slopes)
+        self.gap = slack
+        if (graph := graphs.get(key)) is None or not self._filled(graph, pressed):
+            self.gap = slack
+            graphs.clear()
+            graph = graphs[key] = self._built(pressed)
+        self.graph, self.seeds, self.node = graph, graph.seeds, graph.node
+        self.gradient = at(self.node)
 
-    def _given(self, y: Array) -> Node:
-        """Not as data, so that `magnitude` sees the terms that cancel in Aᵀy."""
-        node = unknown(np.shape(y), np.iscomplexobj(y))
+    def _built(self, multipliers: Mapping[int, Array]) -> _Graph:
+        graph = _Graph(self.form)
+
+        def given(y: Array) -> Node:
+            self._give(node := unknown(np.shape(y), np.iscomplexobj(y)), y)
+            return node
+
+        def cut(node: Node, cotangent: Node) -> Node | None:
+            if node not in self.slopes and not factors_under_power(node):
+                return None
+            graph.cuts.append((node, cotangent, None if (y := self._slope(node, cotangent)) is None else given(y)))
+            return graph.cuts[-1][2]
+
+        for k, y in multipliers.items():
+            graph.multipliers.append(seed := given(y))
+            argument = self.form.conditions[k].argument
+            graph.seeds[argument] = graph.seeds[argument] + seed if argument in graph.seeds else seed
+        graph.node = flat_gradient(graph.seeds, self.form.layout.variables, cut)
+        return graph
+
+    def _give(self, node: Node | None, y: Array | None) -> bool:
+        """Whether the stand-in suits the value."""
+        if node is None or y is None:
+            return node is None and y is None
         self.at.known[node] = self.given[node] = np.asarray(y)
-        return node
+        return node.shape == np.shape(y) and node.complex == np.iscomplexobj(y)
 
-    def _subgradient(self, node: Node, cotangent: Node) -> Node | None:
+    def _filled(self, graph: _Graph, multipliers: Mapping[int, Array]) -> bool:
+        return all(map(self._give, graph.multipliers, multipliers.values())) and all(
+            self._give(y, self._slope(node, cotangent)) for node, cotangent, y in graph.cuts
+        )
+
+    def _slope(self, node: Node, cotangent: Node) -> Array | None:
         """With p = prox(z + t y), the slope (z + t y − p) / t is exact at p, and what it misses at z joins the gap."""
         if node not in self.slopes:
             return self._guarded(node, cotangent)
         at, atom, y = self.at, node.op, self.slopes[node]
         z, *parameters = map(at, node.children)
-        weight = (np.minimum if atom.curvature == CONCAVE else np.maximum)(
-            np.broadcast_to(at(cotangent), node.shape), 0
-        )
+        weight = (np.minimum if atom.curvature == CONCAVE else np.maximum)(at(cotangent), np.zeros(node.shape))
         if atom.kink and (outside := atom.prox(y, weight)) is not None:  # A norm's subgradients are one set for all z.
             slope = y - outside
-            self.gap += abs(float(np.sum(weight * at(node)) - np.vdot(slope, z).real))
-            self.kinks[node] = self._given(slope)
-            return self.kinks[node]
+            self.gap += abs(float((weight * at(node)).sum() - np.vdot(slope, z).real))
+            return np.asarray(slope)
         t = PROX_STEP * (np.abs(z).max() or 1) / (np.abs(y).max() or np.abs(weight).max() or 1)
         p = atom.prox(np.asarray(z + t * y), np.asarray(t * weight), *parameters)
         if p is None:
@@ -99,9 +166,9 @@ class Certificate:
         self.gap += abs(
             float(np.sum(weight * (at(node) - atom.value(np.asarray(p), *parameters))) - np.vdot(slope, z - p).real)
         )
-        return self._given(np.asarray(slope))
+        return np.asarray(slope)
 
-    def _guarded(self, node: Node, cotangent: Node) -> Node | None:
+    def _guarded(self, node: Node, cotangent: Node) -> Array | None:
         """Where t is 0, `sqrt(a * t)` has no slope by a, but the chain rule would make it ∞ · 0."""
         if all(self.at(factor).all() for factor in factors_under_power(node)):
             return None
@@ -109,15 +176,11 @@ class Certificate:
         partial = node.op.partial(node, 0)
         assert partial is not None
         moves = math.prod(self.at(factor) != 0 for factor in factors_under_power(node))
-        return self._given(np.where(moves, self.at(cotangent * partial), 0))
-
-    @cached_property
-    def _forward(self) -> set[Node]:
-        return set(walk(self.seeds, enter=varies))
+        return np.where(moves, self.at(cotangent * partial), 0)
 
     @cached_property
     def _terms(self) -> Array:
-        return self.at.once(magnitude(self.node, self._forward))
+        return self.at.once(magnitude(self.node, self.graph.forward))
 
     def reduced(self, enough: float) -> Array:
         """The gradient, without what is only rounding."""
@@ -127,14 +190,9 @@ class Certificate:
         """The larger of the relative gap and the relative residual. What cancels inside a product with data, and then
         inside a nonlinear function, is found only if it matters."""
         scale = self._scale
-        products = [n for n in walk([self.node], enter=varies) if isinstance(n.op, Bilinear) and n.op is not MULTIPLY]
-        # The entries of a group's slope are one quantity, however small some of them happen to be.
-        lengths = [y for node, y in self.kinks.items() if type(node.op) is Norm2 and is_simple(node.children[0])]
-        rows = {y: constant(np.abs(self.given[y]).max(axis=-1, keepdims=True, initial=0)) for y in lengths}
-        shallow = magnitude(
-            self.node, {*self._forward, *products}, sizes={y: broadcast(rows[y], y.shape) for y in rows}
-        )
-        if (figure := self._figure(self.at.once(shallow), scale, enough)) <= enough:
+        for y, size in self.graph.rows.items():
+            self.at.known[size] = np.abs(self.given[y]).max(axis=-1, keepdims=True, initial=0)
+        if (figure := self._figure(self.at.once(self.graph.shallow), scale, enough)) <= enough:
             return figure
         terms, sizes = self._terms, typical_sizes(self.form.layout.unpack(self.x))
         if (figure := self._figure(terms, scale, enough)) > enough:
@@ -153,12 +211,12 @@ class Certificate:
         """Whether the Lagrangian stops falling along its gradient before it has gained this much."""
         g = self.gradient
         there = self.at.at(self.form.layout.unpack(self.x - gain / (g @ g) * g) | self.given)
-        slope = flat_gradient(self.seeds, self.form.layout.variables, lambda node, _: self.kinks.get(node))
+        slope = flat_gradient(self.seeds, self.form.layout.variables, lambda node, _: self.graph.kinks.get(node))
         return bool(there.once(slope) @ g <= 0)
 
     @cached_property
     def _scale(self) -> float:
-        return float(self.at.once(magnitude(self.form.objective)))
+        return float(self.at.once(self.job.structure.built(_size)))
 
     @cached_property
     def _most_terms(self) -> Array:
@@ -182,7 +240,7 @@ class Certificate:
         unbalanced = ratio(np.abs(g), terms)
         if all(c.variable.lower is None and c.variable.upper is None for c in self.form.coordinates):
             return float(max(unbalanced.max(initial=0), ratio(self.gap, scale)))
-        lower, upper = self.form.bounds(self.at)
+        lower, upper = declared_bounds(self.job)
         # A bound can take up the gradient, at the price of a gap if the unknown is not quite on it.
         slack = np.where(g == 0, 0, np.abs(g) * np.where(g > 0, x - lower, upper - x))
         bound = ratio(slack, scale) < unbalanced

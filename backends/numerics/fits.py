@@ -35,20 +35,34 @@ LONGEST_BAND = 50_000  # Unknowns, up to which a banded fit's true Hessian is as
 class FitFunction(Function):
     def __init__(self, fit: Fit, values: Values, *, single: bool = False) -> None:
         super().__init__([node for _, node in fit.terms], fit.layout.size, values)
-        self.fit = fit
-        self.work = Workspace(fit.first, values, np.float32) if single else fit.first.bind(values)
-        self.work.x[-1] = 1
+        self.fit, self.single = fit, single
         self.by_triangles = False
         self.cheap = fit.count * (20 if self.storage == "sparse" else self.n) < 200_000
         self.may_recede = self.storage == "sparse" and any(node.children[0].degree > 2 for _, node in fit.terms)
         self._pattern: Pattern | None = None
         self._leaves: list[list[Matrix]] | None = None
 
+    @cached_property
+    def work(self) -> Workspace:  # type: ignore[override]
+        work = Workspace(self.fit.first, self.values, np.float32) if self.single else self.fit.first.bind(self.values)
+        work.x[-1] = 1
+        return work
+
+    def adopt(self, x: Array, cost: float, model: Dense, curvature: Dense) -> Point:
+        """A point that has been evaluated elsewhere."""
+        self.last, self._current, self.outputs = (
+            Point(self, x, cost, cost, model.gradient, model),
+            x.tobytes(),
+            [np.array(cost)],
+        )
+        self.last.memo["curvature"] = curvature
+        return self.last
+
     def _point(self, x: Array) -> Point:
         fit, cost = self.fit, float(self.outputs[0])
         outputs = self.work.run(1) if fit.listed else self.outputs[1:]
         summed = 2 * len(fit.summed)
-        if self.work.precision is not float:
+        if self.single:
             outputs = [output.astype(float) for output in outputs]
         listed = self._listed(x, outputs[summed:]) if fit.listed else ()
         if self.storage == "sparse":
@@ -105,7 +119,7 @@ class FitFunction(Function):
             return Dense(gradient, sum([2 * gram for gram in grams], matrix))
 
         roots = _slopes_rest_on([*self.fit.summed, *self.fit.listed])
-        return self.values.finding(("curvature", self.work.precision), roots, constant).with_gradient(gradient)
+        return self.values.finding(("curvature", self.single), roots, constant).with_gradient(gradient)
 
     def _root(self, summed: Sequence[Array], listed: Sequence[Listed]) -> Quadratic:
         n = self.n
@@ -173,6 +187,8 @@ class FitFunction(Function):
 
     def curvature(self, point: Point) -> Quadratic:
         model = point.model
+        if "curvature" in point.memo:
+            return point.memo["curvature"]  # type: ignore[no-any-return]
         if (sample := self.sample) is not None and self.n <= SMALL:
             # On many rows the Hessian is a mean: if a sample's has most of Gauss-Newton's curvature, so has the whole.
             there = sample.at(point.x)
@@ -237,7 +253,7 @@ def _stretched(leaf: Matrix, height: int) -> Matrix:
     return leaf if leaf.height == height else leaf.take(np.zeros(height, np.intp))
 
 
-def _fit(structure: Structure) -> Fit:
+def fit_of(structure: Structure) -> Fit:
     return Fit(structure.terms, structure.form.layout.variables)
 
 
@@ -268,10 +284,12 @@ def has_jacobian(structure: Structure, options: Options) -> bool:
     return structure.is_fit and not any(node.op.opaque and node.degree for node in walk([form.objective], enter=varies))
 
 
+def is_guarded(job: Job) -> bool:
+    return not all(job.values(factor).all() for factor in job.structure.built(_factors_under_powers))
+
+
 def objective_function(job: Job) -> FitFunction | SmoothFunction:
-    structure, values = job.structure, job.values
-    factors = structure.built(_factors_under_powers)
-    guard = factors and not all(values(factor).all() for factor in factors)
+    structure, values, guard = job.structure, job.values, is_guarded(job)
     if has_jacobian(structure, job.options):
-        return FitFunction(structure.built(_guarded_fit if guard else _fit), values)
+        return FitFunction(structure.built(_guarded_fit if guard else fit_of), values)
     return SmoothFunction(structure.built(_guarded_smooth if guard else _smooth), values)

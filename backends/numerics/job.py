@@ -72,6 +72,7 @@ class Job:
         self.watch: Callable[..., None] | None = None
         self.trace: list[tuple[float, float]] = []
         self.neighbour: Candidate | None = None
+        self.arrival: Any = None  # Where the engine has ended with this job, in a batch of such.
         self.starter: Callable[[Job, Backend], list[Any]] | None = None  # Has the starts run elsewhere.
         self.deadline = time.perf_counter() + options.time_limit
         self._shared: dict[object, Any] = {}
@@ -92,11 +93,13 @@ class Job:
 
 
 def _box(job: Job) -> Box:
-    return Box(job.structure.form, job.values, job.shared(declared_bounds))
+    form, values = job.structure.form, job.values
+    return values.finding((Box, form), form.limits, lambda: Box(form, values, declared_bounds(job)))
 
 
 def declared_bounds(job: Job) -> tuple[Array, Array]:
-    return job.structure.form.bounds(job.values)
+    form = job.structure.form
+    return job.values.finding((declared_bounds, form), form.limits, lambda: form.bounds(job.values))
 
 
 class Start(NamedTuple):

@@ -42,7 +42,8 @@ class Bounds:
 
 
 def job_bounds(job: Job) -> Bounds:
-    return Bounds(job.box.lower, job.box.upper)
+    form = job.structure.form
+    return job.values.finding((Bounds, form), form.limits, lambda: Bounds(job.box.lower, job.box.upper))
 
 
 def within(model: Quadratic, free: Array | None) -> Quadratic:
@@ -167,8 +168,10 @@ def _along_the_floor(
 
 def _faint(point: Point) -> tuple[Array, Array]:
     """The unknowns that the cost has lost sight of, and the size of each unknown."""
-    unit = np.where(point.x == 0, 1, point.x)
-    return np.flatnonzero(np.abs(point.model.diagonal) * unit * unit <= FLAT * point.size), unit
+    if "faint" not in point.memo:
+        unit = point.x + (point.x == 0)
+        point.memo["faint"] = (np.abs(point.model.diagonal * unit * unit) <= FLAT * point.size).nonzero()[0], unit
+    return point.memo["faint"]  # type: ignore[no-any-return]
 
 
 def on_plateau(point: Point) -> bool:
@@ -183,7 +186,7 @@ def on_plateau(point: Point) -> bool:
 def _through_zero(point: Point) -> list[Iterator[Array]]:
     """Steps towards an inflection at 0, as of x⁵, end short of it, where the curvature is faint but positive."""
     x, faint = point.x, _faint(point)[0]
-    if not len(faint := faint[x[faint] != 0]):
+    if not (len(faint) and len(faint := faint[x[faint] != 0])):
         return []
     groups = [*faint[:MOST_PROBES], *[faint] * (len(faint) > 1)]
     return [_strides(x, np.where(np.isin(np.arange(len(x)), group), -np.sign(x), 0)) for group in groups]

@@ -105,6 +105,29 @@ class Dense(Quadratic):
         self.gradient, self.matrix, self.diagonal = gradient, matrix, matrix.diagonal()
         self._factors: dict[bytes, Array | None] = {}  # The last one, by its damping.
 
+    @staticmethod
+    def many(gradients: Array, matrices: Array) -> list[Dense | None]:
+        """Small ones, with their Newton steps found together; None for each that is not clearly positive definite."""
+        diagonals = matrices.diagonal(0, 1, 2)
+        scales = np.sqrt(np.where(diagonals > 0, diagonals, np.nan))
+        scaled = matrices / scales[:, None] / scales[..., None]
+        scaled[~np.isfinite(scaled.sum(axis=(1, 2)))] = 0
+        try:
+            np.linalg.cholesky(scaled - FLAT * np.eye(scaled.shape[1]))
+        except np.linalg.LinAlgError:
+            halves = (slice(len(scaled) // 2), slice(len(scaled) // 2, None)) if len(scaled) > 1 else ()
+            return [model for half in halves for model in Dense.many(gradients[half], matrices[half])] or [None]
+        inverses = np.linalg.inv(scaled)
+        steps = -np.vecdot(inverses, (gradients / scales)[:, None]) / scales
+        leasts, gains = (1 / np.trace(inverses, 0, 1, 2)).tolist(), (-0.5 * np.vecdot(steps, gradients)).tolist()
+        models = list(map(Dense, gradients, matrices))
+        for model, least, step, gain in zip(models, leasts, steps, gains):
+            model._least, model._newton = least, Newton(step, gain)
+        return [None if model.ill_conditioned() else model for model in models]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dense, (self.gradient, self.matrix)
+
     def with_gradient(self, gradient: Array) -> Dense:
         """The same B, with what has been computed of it."""
         model = Dense(gradient, self.matrix)
@@ -178,6 +201,9 @@ class Root(Dense):
     def __init__(self, root: Array, residual: Array, rows: int) -> None:
         super().__init__(2 * residual @ root, 2 * root.T @ root)
         self.root, self.residual, self.rows = root, residual, rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Root, (self.root, self.residual, self.rows)
 
     def gain(self, step: Array) -> float:
         change = self.root @ step

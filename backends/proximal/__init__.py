@@ -39,8 +39,6 @@ class _Reading:
     """The model as pieces, and the methods that can take it, the best first."""
 
     def __init__(self, job: Job) -> None:
-        # Once it has freed a block this large, the C allocator keeps smaller ones, and need not map new pages for each.
-        np.empty(30 * 2**20, np.uint8)
         self.model = model = Composite(job)
         self.penalty = Penalty(model)
         self.losses = losses_of(model, self.penalty)

@@ -51,7 +51,7 @@ def map_of(root: Node, layout: Layout, values: Values) -> Map:
     if len(parts) == 1 and parts[0][1] in layout.offsets:
         found = Choice(layout.stretch(parts[0][1]), parts[0][0], layout.size)
     elif parts and all(blocks):
-        found = Blocks([block for block in blocks if block], root.size, layout.size)
+        found = Blocks([block for block in blocks if block], root.size, layout.size, values)
     else:
         found = _general(root, layout, values)
         origin = layout.at(values, np.zeros(layout.size))

@@ -117,7 +117,7 @@ class Descent:
             if (found := pivots.solve(x, self.model, self.penalty, self.losses)) is None:
                 break
             self.clock.count()
-            point = _Point(self, *found)
+            point = _Point(self, found)
             x, pivots.gradient = point.x, point.gradient
             left, parts = self.penalty.balanced(x, point.gradient)
             if self._figure(point, left) <= goal and pivots.covers(self.penalty.unsettled(x, point.gradient, TIE)):

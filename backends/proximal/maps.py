@@ -122,10 +122,10 @@ class Block(NamedTuple):
 
 
 class Blocks(Map):
-    """A sum of blocks."""
+    """A sum of blocks. Those that are a solve's own data are multiplied by its `values`."""
 
-    def __init__(self, blocks: Sequence[Block], height: int, width: int) -> None:
-        self.blocks, self.height, self.width = blocks, height, width
+    def __init__(self, blocks: Sequence[Block], height: int, width: int, values: Values | None = None) -> None:
+        self.blocks, self.height, self.width, self._values = blocks, height, width, values
         self.stored = sum(block.array.size for block in blocks)
         self.is_dense = self.stored >= FILLED * height * width
         self._turned = [block.array.T for block in blocks]
@@ -159,7 +159,7 @@ class Blocks(Map):
         return result
 
     def _product(self, array: Array, vector: Array) -> Array:
-        return array @ vector
+        return self._values.times(array, vector) if self._values and type(array) is np.ndarray else array @ vector
 
     def squares(self, weights: Factor, stride: int = 1) -> Array:
         """Of a dense block, from each `stride`-th row."""

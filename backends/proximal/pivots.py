@@ -18,7 +18,9 @@ from plainopt.dsl.core.matrix import Array
 
 MOST_COLUMNS, MOST_ENTRIES = 1500, 2e7  # That are kept.
 MOST_ROUNDS = 25
-NEAR = 0.9  # A column is kept once its gradient has reached this share of its kink's weight.
+# A column is needed once its gradient has the first share of its kink's weight. Fetching costs a pass over all that are
+# kept, so those with the second share come along.
+NEEDED, LIKELY = 0.99, 0.85
 DEPENDENT = 1e-8  # A column that has no more than this share outside the span of the others.
 
 
@@ -43,6 +45,7 @@ class Pivots:
         self.rows, self.gram = np.empty((room, matrix.height)), np.empty((room, room))
         self.known, self.active = np.zeros(0, np.intp), np.zeros(0, np.intp)
         self.is_known, self.added, self.inverse = np.zeros(n, bool), np.zeros(0), np.zeros((0, 0))
+        self._pulled: tuple[Array | float, Array] = 0.0, np.zeros(0)
         self.gradient: Array | None = None  # In all the unknowns, as it was last seen.
 
     def is_of(self, matrix: Blocks, curvature: Array | float) -> bool:
@@ -63,9 +66,13 @@ class Pivots:
     def covers(self, unknowns: Array) -> bool:
         return bool(np.count_nonzero(unknowns[self.known[self.active]]) == np.count_nonzero(unknowns))
 
-    def _learn(self, wanted: Array) -> bool:
-        if not len(new := np.flatnonzero(wanted & ~self.is_known)):
-            return True
+    def _wanted(self, x: Array, penalty: Penalty, share: float) -> Array:
+        wanted = penalty.moving(x) | (x != 0)
+        if self.gradient is not None:
+            wanted |= penalty.balanced(x, self.gradient / share)[0] != 0
+        return np.flatnonzero(wanted & ~self.is_known)
+
+    def _learn(self, new: Array) -> bool:
         first, last = len(self.known), len(self.known) + len(new)
         if last > len(self.rows):
             return False
@@ -74,6 +81,15 @@ class Pivots:
         self.gram[:first, first:last] = self.gram[first:last, :first].T
         self.known, self.is_known[new] = np.concatenate([self.known, new]), True
         return True
+
+    def _pull(self, offset: Array | float) -> Array:
+        """The known unknowns' gradient at 0."""
+        if len(self._pulled[1]) != len(self.known) or not np.array_equal(offset, self._pulled[0]):
+            self._pulled = (
+                offset,
+                self.rows[: len(self.known)] @ np.broadcast_to(self.curvature * offset, self.matrix.height),
+            )
+        return self._pulled[1]
 
     def _enter(self, new: Array, added: Array) -> bool:
         rows = self.gram[new]
@@ -102,28 +118,18 @@ class Pivots:
         inverse[:, holes] = inverse[:, fillers]
         self.inverse, self.active = inverse[:k, :k], self.active[:k]
 
-    def solve(
-        self, start: Array, model: Composite, penalty: Penalty, losses: Sequence[Smooth]
-    ) -> tuple[Array, list[Array]] | None:
-        """The least point in the unknowns that have come near to moving, and each loss's argument there."""
-        wanted, kink = penalty.moving(start) | (start != 0), penalty.weights.kink
-        if self.gradient is not None:
-            wanted |= penalty.balanced(start, self.gradient if kink is None else self.gradient / NEAR)[0] != 0
-        if not self._learn(wanted):
+    def solve(self, start: Array, model: Composite, penalty: Penalty, losses: Sequence[Smooth]) -> Array | None:
+        """The least point in the unknowns that have come near to moving."""
+        if len(self._wanted(start, penalty, NEEDED)) and not self._learn(self._wanted(start, penalty, LIKELY)):
             return None
         known, whole = self.known, start.copy()
-        x, rows, own, added = (
-            start[known],
-            self.rows[: len(known)],
-            penalty.restricted(known, start),
-            model.convexity[known],
-        )
+        x, own, added = start[known], penalty.restricted(known, start), model.convexity[known]
         gram, gradient = self.gram[: len(known), : len(known)], model.cost[known]
         for loss in losses:
             if isinstance(loss.map, Choice):
                 gradient = gradient + loss.map.transposed(loss.at(loss.map(start)).gradient)[known]
             else:
-                gradient = gradient + rows @ (self.curvature * (x @ rows + loss.map.offset))
+                gradient = gradient + gram @ x + self._pull(loss.map.offset)
         if not np.array_equal(added[: len(self.added)], self.added):
             self.inverse, self.active = np.zeros((0, 0)), self.active[:0]
         self.added, entering = added, own.moving(x)
@@ -135,10 +141,7 @@ class Pivots:
             entering[self.active] = False
             if count and not entering.any():
                 whole[known] = x
-                images = [
-                    loss.map(whole) if isinstance(loss.map, Choice) else x @ rows + loss.map.offset for loss in losses
-                ]
-                return whole, images
+                return whole
             if entering.any() and not self._enter(np.flatnonzero(entering), added):
                 return None
             new = self._on_face(x, left, own)

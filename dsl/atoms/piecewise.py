@@ -54,7 +54,7 @@ class Abs(Elementwise):
         return Sign()(y.children[0])
 
     def prox(self, v: Array, step: Array, *parameters: Array) -> Array:
-        return np.asarray(v - np.clip(v, -step, step))
+        return np.asarray(v - np.minimum(np.maximum(v, -step), step))
 
     def pieces(self, argument: Node) -> list[Node]:
         return [argument, -argument]

@@ -41,7 +41,7 @@ class Column(NamedTuple):
     moments: tuple[Node, ...]  # Of a robust loss, for error bars: the sums of wρ′², of ρ″, and of the curvature used.
 
 
-def _second_partials(root: Node, leaves: Sequence[Node]) -> dict[tuple[int, int], Node]:
+def second_partials(root: Node, leaves: Sequence[Node]) -> dict[tuple[int, int], Node]:
     """Row by row, for the pairs k ≤ l where they are not zero."""
     slopes = reverse({root: ONE}, leaves, rowwise=True)
     rows = [reverse({slope or NOTHING: ONE}, leaves, rowwise=True) for slope in slopes]
@@ -157,7 +157,7 @@ class Fit:
         few = all(len(column.leaves) <= MOST_PAIRED for column in self.listed)
         if self.summed or not few or any(leaf.children[0].degree > 1 for c in self.listed for leaf in c.leaves):
             return None
-        found = [_second_partials(column.costs, column.leaves) for column in self.listed]
+        found = [second_partials(column.costs, column.leaves) for column in self.listed]
         return self.layout.compile([entry for own in found for entry in own.values()], rewrite=self._hoisted), list(
             map(list, found)
         )
@@ -170,7 +170,7 @@ class Fit:
         outputs = []
         for column, matrix in zip(self.summed, self._maps):
             count, pull = range(len(column.leaves)), 2 * column.weight * column.plain
-            sums = {pair: total(pull * entry) for pair, entry in _second_partials(column.plain, column.leaves).items()}
+            sums = {pair: total(pull * entry) for pair, entry in second_partials(column.plain, column.leaves).items()}
             places = dict(zip(sums, range(1, len(sums) + 1)))
             index = np.array([[places.get((min(k, l), max(k, l)), 0) for l in count] for k in count])
             outputs += [Gather(index)(stack([NOTHING, *sums.values()])), matrix]

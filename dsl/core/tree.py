@@ -35,15 +35,12 @@ def times(flags: int, sign: int) -> int:
 class Node:
     """`degree` is that of a polynomial in the variables: 0 for data, 1 for affine, 2 or NONPOLYNOMIAL."""
 
-    __slots__ = ("children", "complex", "degree", "op", "shape")
+    __slots__ = ("children", "complex", "degree", "op", "shape", "size")
     __array_ufunc__ = None
 
     def __init__(self, op: Atom, children: tuple[Node, ...], shape: Shape, is_complex: bool, degree: int) -> None:
         self.op, self.children, self.shape, self.complex, self.degree = op, children, shape, is_complex, degree
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+        self.size = math.prod(shape)
 
     @property
     def ndim(self) -> int:

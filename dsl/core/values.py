@@ -15,6 +15,8 @@ from plainopt.grammar.errors import ModelError
 
 Answer = TypeVar("Answer")
 
+LARGE_PRODUCT = 100_000  # Entries of the matrix.
+
 
 def dense(value: Any) -> Array:
     """For a reader of every entry."""
@@ -33,6 +35,7 @@ class Values:
         self.inputs = inputs
         self.known: dict[Node, Any] = {}
         self.findings: dict[tuple[object, tuple[Node, ...]], Any] = {}
+        self._products: dict[object, tuple[Array, bytes, Array]] = {}
         self._data: Values | None = None  # Not itself, since a cycle would keep its arrays until the next collection.
 
     @property
@@ -86,6 +89,17 @@ class Values:
                     known.pop(child, None)
         return dense(known[root])
 
+    def times(self, matrix: Array, vector: Array) -> Array:
+        """A dense matrix of data times a vector. The last is kept, since the check repeats an engine's last products."""
+        if matrix.size < LARGE_PRODUCT:
+            return matrix @ vector
+        products, key = self.data._products, (matrix.ctypes.data, matrix.shape, matrix.strides)
+        if (last := products.get(key)) is None or last[1] != vector.tobytes():
+            used = np.flatnonzero(vector != 0) if matrix.flags.f_contiguous else None
+            few = used is not None and 4 * len(used) < len(vector)
+            products[key] = last = matrix, vector.tobytes(), vector[used] @ matrix.T[used] if few else matrix @ vector
+        return last[2]
+
     def _computed(self, node: Node) -> Any:
         op = node.op
         if type(op) is Constant:
@@ -99,6 +113,8 @@ class Values:
                 if (result := op.sparse_value(*arguments)) is not None:
                     return result if is_sparse(result) else np.asarray(result)
                 arguments = [dense(argument) for argument in arguments]
+        elif op.name == "@" and node.ndim == 2 and node.shape[1] == 1 and not node.children[0].degree:
+            return self.times(arguments[0], arguments[1][:, 0])[:, None]
         if node.shape and not op.view:
             require_room(node.size)
         return np.asarray(op.value(*arguments))

@@ -12,7 +12,7 @@ from plainopt.dsl.core.arithmetic import ONE, WHERE, Bilinear, Elementwise, add
 from plainopt.dsl.core.linear import Monotone, broadcast, total
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Atom, Node, Shape, literal, varies, walk
-from plainopt.dsl.core.values import Facts, Values, all_finite
+from plainopt.dsl.core.values import Facts, Values, all_finite, dense
 from plainopt.dsl.model.problem import Source
 from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import Expr
@@ -41,10 +41,13 @@ def require_numbers(node: Node, facts: Facts, places: Mapping[Node, Place], writ
     def is_bad(value: Array) -> Array:
         return np.asarray(~np.isfinite(value) & (value != allowed))
 
+    def has_bad(value: Any) -> bool:
+        return not all_finite(value) and bool(is_bad(dense(value)).any())
+
     place, text = written.error("").place, f"`{written.text}`"
 
     def question(values: Values) -> None:
-        if np.count_nonzero(is_bad(values(node))):
+        if values.about(node, has_bad):
             raise not_finite(node, values, places, text, is_bad).at(place)
 
     if not _plainly_finite(node):

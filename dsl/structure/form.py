@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,12 @@ class Form:
     def general(self) -> list[Condition]:
         """The conditions that the box does not hold."""
         return [condition for condition in self.conditions if not condition.simple]
+
+    @cached_property
+    def limits(self) -> tuple[Node, ...]:
+        """All that its box and its start rest on."""
+        given = [node for c in self.coordinates for node in (c.variable.lower, c.variable.upper, c.variable.start)]
+        return (*filter(None, given), *(condition.argument for condition in self.conditions if condition.simple))
 
     def rewritten(self, rewrite: Callable[[Node], Node]) -> Form:
         conditions = [condition._replace(argument=rewrite(condition.argument)) for condition in self.conditions]

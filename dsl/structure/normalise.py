@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from plainopt.dsl.core.arithmetic import Elementwise, add, imaginary, real, summ
 from plainopt.dsl.core.linear import broadcast, flatten, gather, swap_last, total
 from plainopt.dsl.core.products import PRODUCT, adjoint
 from plainopt.dsl.core.tree import Node, Rewriter, constant, unknown, walk
-from plainopt.dsl.core.values import Facts, Values
+from plainopt.dsl.core.values import Facts, Values, dense
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Refusal
 from plainopt.dsl.structure.coordinates import Coordinates, spelt_out
 from plainopt.dsl.structure.form import Condition, Cone, Form, Term, constant_of, sum_of, terms_of
@@ -78,7 +79,7 @@ class Normaliser:
         weight, node = term
         if node.degree <= 1 or not isinstance(node.op, Elementwise):
             return term
-        if self.facts.ask(lambda values: bool(values(weight).all())):
+        if self.facts.ask(lambda values: values.about(weight, _has_no_zero)):
             return term
         used = self.facts.ask(lambda values: np.flatnonzero(np.broadcast_to(values(weight), node.shape)))
 
@@ -151,6 +152,10 @@ class Normaliser:
                 Reason(id, f"{opening} is not provably symmetric"),
                 "Declare the variable `symmetric`, `hermitian` or `psd`, or use the symmetric part `(M + M') / 2`.",
             )
+
+
+def _has_no_zero(value: Any) -> bool:
+    return bool(dense(value).all())
 
 
 def _mean(node: Node) -> Node:

@@ -20,7 +20,7 @@ GROUPS = [
     ("convex", PROVEN, "huber logistic logistic_l2 finite_sum energy"),
     ("convex", PROVEN, "lasso lasso_ball lasso_noise splitting sqrt_lasso mixed_loss_lasso elastic_net group_lasso"),
     ("convex", PROVEN, "sparse_group_lasso huber_group transform_l1 fused_lasso ridge_ball simplex_ls poisson_l1"),
-    ("convex", PROVEN, "logistic_l1 multinomial svm_hard svm_soft svm_hinge"),
+    ("convex", PROVEN, "lasso_holdout logistic_l1 multinomial svm_hard svm_soft svm_hinge"),
     ("convex", PROVEN, "precision_mle graphical_lasso precision_fit robust_pca matrix_completion sampled_product"),
     ("convex", PROVEN, "relax_equality relax_lower_bound relax_rank sphere_sdp phaselift phaselift_rank cryo_em_sdp"),
     ("convex", PROVEN, "rof rof_deblur tv_l1 tv_inpainting"),

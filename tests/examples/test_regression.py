@@ -2,7 +2,9 @@
 
 import cvxpy as cp
 import numpy as np
+import pytest
 from examples.gallery import (
+    PATHS,
     PLANTED,
     A,
     answer,
@@ -18,6 +20,8 @@ from examples.gallery import (
 from numpy.linalg import norm
 from scipy.optimize import nnls
 from sklearn.linear_model import ElasticNet, Lasso, QuantileRegressor
+
+import plainopt as po
 
 A_wide, b_wide, b_groups, b_steps = map(numbers, ["A_wide", "b_wide", "b_groups", "b_steps"])
 # The members of a group need not be neighbours.
@@ -151,3 +155,11 @@ def test_poisson_l1():
     assert result.objective == same_value(least(cp.sum(cp.exp(z)) - numbers("counts") @ z + 25 * cp.norm1(x)))
     assert np.sign(result["x"].round(3)) == same_point(np.sign(PLANTED.WEIGHTS))
     assert solve("poisson_l1", {"mu": 1000})["c"] == same_point(np.log(numbers("counts").mean()))
+
+
+def test_lasso_holdout():
+    """The noise has variance 1, and five of the weights are planted."""
+    path = po.load(PATHS["lasso_holdout"]).sweep({"mu": np.geomspace(100, 0.1, 16)})
+    best = path[int(path["held_out"].argmin())]
+    assert best["held_out"] < 2 < min(path["held_out"][[0, -1]])
+    assert best["x"] == pytest.approx([3, -2, 2, 1, -1] + [0] * 95, abs=0.45)
