@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import gc
+import math
 import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed, wait
 from contextlib import contextmanager, suppress
+from itertools import pairwise, starmap
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -15,7 +18,7 @@ from plainopt.grammar.errors import ModelError
 
 Item = TypeVar("Item")
 
-LONGEST_CHUNK, CHUNKS_EACH = 500, 4  # Several for each worker, so that none waits long for the slowest.
+LONGEST_CHUNK, SHORTEST_SHARE = 2000, 1 / 16  # The latter of a worker's part of the whole.
 MOST_BYTES = 10**9  # Of shared data in all chunks together, unless that leaves a worker idle.
 UNKNOWN_COUNT = 16  # The workers that an executor is taken to have, if nobody says.
 IDLE, GRACE, CONNECTING = 10, 3.0, 10  # Seconds.
@@ -66,9 +69,13 @@ class Workers:
         self.count = count
 
     def chunks(self, total: int, shared_bytes: int) -> list[range]:
-        rounds = max(CHUNKS_EACH, -(-total // (LONGEST_CHUNK * self.count)))
-        count = min(self.count * max(min(rounds, MOST_BYTES // (shared_bytes * self.count)), 1), total)
-        return [range(total * k // count, total * (k + 1) // count) for k in range(count)]
+        """Ever shorter, so that few need the shared data and compile the model, and yet all workers end together."""
+        affordable = max(MOST_BYTES // shared_bytes, self.count)
+        least = math.ceil(total * max(SHORTEST_SHARE / self.count, 1 / affordable))
+        longest, edges = max(LONGEST_CHUNK, math.ceil(total / affordable)), [0]
+        while left := total - edges[-1]:
+            edges.append(edges[-1] + min(max(left // (2 * self.count), least), longest, left))
+        return list(starmap(range, pairwise(edges)))
 
     def _started(self) -> Any:
         """loky's processes, unlike the standard ones, do not run the user's script again, and stay for a next call."""
@@ -125,6 +132,7 @@ def _delivery(future: Future[list[Item]]) -> list[Item] | ModelError:
 
 def _at_rest() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
     os.dup2(2, 1)  # What a solver prints must not get into the parent's JSON.
 
 

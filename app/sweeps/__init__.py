@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from plainopt.dsl.model.inputs import Inputs
@@ -27,7 +29,7 @@ def sweep(model: Solvable, grid: Grid, inputs: Inputs, options: Mapping[str, Any
     results: dict[int, Result] = {}
     warnings = []
     try:
-        with counting(results, len(grid)):
+        with counting(results, len(grid)), _old_objects_aside():
             for row, result in _rows(model, grid, inputs, options, workers if len(grid) > 1 else None):
                 results[row] = result
     except KeyboardInterrupt:
@@ -39,6 +41,18 @@ def sweep(model: Solvable, grid: Grid, inputs: Inputs, options: Mapping[str, Any
     for result in results.values():
         result.names = result.names or handles
     return Sweep([labels[row] for row in rows], [results[row] for row in rows], warnings, model.writing())
+
+
+@contextmanager
+def _old_objects_aside() -> Iterator[None]:
+    """As results pile up, Python's search for cycles would go through all of the program's objects again and again."""
+    if is_ours := not gc.get_freeze_count():
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()
 
 
 def _rows(

@@ -85,7 +85,7 @@ def levenberg_marquardt(
 
 
 def remembered(scale: Array, diagonal: Array) -> Array:
-    return np.maximum(FORGETTING * scale, diagonal)  # type: ignore[no-any-return]
+    return np.maximum(FORGETTING * scale, diagonal)
 
 
 def damping_after(mu: Any, rho: Any) -> Any:

@@ -51,7 +51,7 @@ def in_dual_cone(y: Array, cone: Cone) -> Array:
 
 
 class _Graph:
-    """The gradient of the Lagrangian, with a stand-in for each multiplier and subgradient. Other numbers can use it too.
+    """The gradient of the Lagrangian, with a stand-in for each multiplier and subgradient, for the next solve too.
 
     They are not data, so that `magnitude` sees the terms that cancel in Aᵀy.
     """

@@ -90,7 +90,7 @@ class Values:
         return dense(known[root])
 
     def times(self, matrix: Array, vector: Array) -> Array:
-        """A dense matrix of data times a vector. The last is kept, since the check repeats an engine's last products."""
+        """Dense data times a vector. The last is kept, since the check repeats an engine's last products."""
         if matrix.size < LARGE_PRODUCT:
             return matrix @ vector
         products, key = self.data._products, (matrix.ctypes.data, matrix.shape, matrix.strides)

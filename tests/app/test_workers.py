@@ -85,7 +85,7 @@ def test_shared_data_travel_once_with_each_chunk():
         model = po.parse("param b; param c; var x; minimize sum_squares(x - c * b)")
         sweep = model.sweep({"c": range(1, 101)}, {"b": b}, executor=threads, workers=2)
     assert sweep["x"] == pytest.approx(np.arange(1, 101) * b.mean())
-    assert sum(sent) < 9 * b.nbytes
+    assert sum(sent) < 15 * b.nbytes
 
 
 def test_a_cluster_that_loses_a_worker_gives_every_row(tmp_path, capsys):
