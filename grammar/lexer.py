@@ -18,7 +18,6 @@ class Token:
     value: Any  # A name's or string's characters; a number's value and tails; a superscript's sign and size.
     place: Place
     depth: int = 0  # How many brackets enclose it. A bracket is outside itself.
-    type: str = ""  # Lark's name for the kind.
 
 
 RESERVED = frozenset({"for", "in", "if", "and", "or", "not", "union"})

@@ -1,11 +1,12 @@
 """What a text parses to, written as nested prefix forms."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 
 import pytest
 
-from plainopt.grammar import parse, parse_expression, syntax
+from plainopt.grammar import parse, parse_expression, syntax, tables
 
 
 def form(node):
@@ -197,3 +198,7 @@ def test_threads_share_the_parser():
     texts = [f"c{k}: " + " + ".join([f"{k}x"] * 300) + " <= 1" for k in range(16)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(forms, texts)) == [forms(text) for text in texts]
+
+
+def test_the_stored_tables_are_those_of_the_grammar():
+    assert json.loads(tables.STORED.read_bytes()) == tables.made(), "run `python -m plainopt.grammar.tables`"
