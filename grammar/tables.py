@@ -52,9 +52,7 @@ def made() -> dict[str, Any]:
     patterns = {terminal.name: re.compile(terminal.pattern.to_regexp()) for terminal in lark.terminals}
     return {
         "ends": {start: [order.index(state) for state in pair] for start, pair in zip(STARTS, ends)},
-        "types": {
-            kind: name for kind in sorted(kinds) for name, pattern in patterns.items() if pattern.fullmatch(kind)
-        },
+        "types": {kind: name for kind in sorted(kinds) for name, own in patterns.items() if own.fullmatch(kind)},
         "rules": rules,
         "moves": moves,
     }
@@ -77,8 +75,10 @@ def _spliced(build: Build, lists: list[int], parts: list[Any]) -> Any:
 
 
 def _function(name: str | None, lists: list[int]) -> Build | None:
-    build: Build | None = name and ((lambda parts: parts) if name == "repeated" else getattr(builder, name))  # type: ignore[assignment]
-    return partial(_spliced, build, lists) if build and lists else build
+    if name is None:
+        return None
+    build: Build = (lambda parts: parts) if name == "repeated" else getattr(builder, name)
+    return partial(_spliced, build, lists) if lists else build
 
 
 @cache

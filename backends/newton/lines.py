@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ from plainopt.backends.newton.damped import polish
 from plainopt.backends.newton.progress import Progress, Stop
 from plainopt.backends.numerics.functions import Function, Point
 from plainopt.backends.numerics.optimality import ROUNDING, Bounds, newton_step, spread, within
+from plainopt.backends.numerics.secants import Secants
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
@@ -20,7 +20,6 @@ StepRule = Callable[[Point, Array, Bounds], float]
 
 ARMIJO_SHARE, BACKTRACK = 0.25, 0.5  # A step must gain this share of what the slope promises, or it is cut to that.
 WOLFE_GAIN, WOLFE_SLOPE = 1e-4, 0.9
-MEMORY = 10
 DIVERGES = Reason(OBJECTIVE, "is no longer finite after a step of the given length; try a shorter `step`")
 
 
@@ -128,30 +127,10 @@ def wolfe(point: Point, direction: Array, bounds: Bounds) -> float:
     return low
 
 
-class LimitedMemory:
-    """The L-BFGS direction, by Nocedal's two loops over the last few steps and changes of gradient."""
-
-    def __init__(self) -> None:
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
-        self.last: Point | None = None
-
+class LimitedMemory(Secants):
     def __call__(self, point: Point, bounds: Bounds) -> Array:
-        free = bounds.free(point)
-        if self.last is not None:
-            s, y = point.x - self.last.x, point.gradient - self.last.gradient
-            y = y if free is None else y * free
-            if (bend := float(s @ y)) > 0:
-                self.pairs.append((s, y, bend))
-        self.last, q = point, steepest(point, bounds)
-        if not self.pairs:
-            length = float(np.linalg.norm(q)) or 1
-            return q * (min(0.1 * (float(np.linalg.norm(point.x)) or 1), (point.size or math.inf) / length) / length)
-        shares = []
-        for s, y, bend in reversed(self.pairs):
-            shares.append(share := (s @ q) / bend)
-            q -= share * y
-        _, y, bend = self.pairs[-1]
-        q *= bend / (y @ y)
-        for (s, y, bend), share in zip(self.pairs, reversed(shares)):
-            q += (share - (y @ q) / bend) * s
-        return _downhill(q if free is None else q * free, point, bounds)
+        way = self.next(point.x, point.gradient, bounds.free(point))
+        if self.pairs:
+            return _downhill(way, point, bounds)
+        length = float(np.linalg.norm(way)) or 1
+        return way * (min(0.1 * (float(np.linalg.norm(point.x)) or 1), (point.size or math.inf) / length) / length)

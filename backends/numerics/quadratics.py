@@ -13,7 +13,6 @@ from plainopt.dsl.core.matrix import Array
 EPSILON = float(np.finfo(float).eps)
 TINY = 1e-300
 SERIAL = 48  # LAPACK uses one thread up to this size.
-TRIANGLE_BLOCK = 96
 FLAT = 1e-8  # An eigenvalue of the scaled matrix that is below this may be 0.
 
 
@@ -265,13 +264,9 @@ def cholesky(matrix: Array) -> Array | None:
 def cholesky_solve(lower: Array, right: Array) -> Array:
     if 0 < len(right) <= SERIAL:
         return lapack().dpotrs(lower, right, 1)[0]  # type: ignore[no-any-return]
-    x = right.copy()
-    blocks = [slice(first, first + TRIANGLE_BLOCK) for first in range(0, len(x), TRIANGLE_BLOCK)]
-    for rows in blocks:
-        x[rows] = np.linalg.solve(lower[rows, rows], x[rows] - lower[rows, : rows.start] @ x[: rows.start])
-    for rows in reversed(blocks):
-        x[rows] = np.linalg.solve(lower[rows, rows].T, x[rows] - x[rows.stop :] @ lower[rows.stop :, rows])
-    return x
+    from scipy.linalg.blas import dtrsv  # It wakes no threads.
+
+    return dtrsv(lower.T, dtrsv(lower.T, right, trans=1)) if len(right) else right  # type: ignore[no-any-return]
 
 
 class Products(Quadratic):

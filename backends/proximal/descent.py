@@ -12,10 +12,11 @@ import numpy as np
 from plainopt.backends.numerics.functions import Function, Point
 from plainopt.backends.numerics.job import Status
 from plainopt.backends.numerics.optimality import Bounds, runs_away
-from plainopt.backends.numerics.quadratics import EPSILON, TINY, Dense, conjugate_gradients
+from plainopt.backends.numerics.quadratics import EPSILON, TINY, Dense, conjugate_gradients, unit_scale
+from plainopt.backends.numerics.secants import Secants
 from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
-from plainopt.backends.proximal.hessian import Bent, Hessian
+from plainopt.backends.proximal.hessian import Bent, Hessian, quickly
 from plainopt.backends.proximal.maps import Blocks, Choice, Factor, Map
 from plainopt.backends.proximal.penalty import Parts, Penalty
 from plainopt.backends.proximal.pieces import Length, Local, Norm, Smooth, Square
@@ -27,9 +28,11 @@ from plainopt.dsl.core.arithmetic import SQUARE
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import LIKE_ABS
 
-MOST_STEPS, MOST_HALVINGS = 150, 50
+MOST_STEPS, SHARES = 150, [0.5**k for k in range(50)]
 FAINT, COOLING = 20, 5.0
 EXACT_FIT = 1e-3  # A residual whose length is this share of the objective is on its way to the kink at 0.
+GRACE = 8  # Steps.
+SLOW, DRIFT = 0.6, 1e-10  # Of the squared gradient: a step's rate; and a fall after which single precision is spent.
 MOST_LOOKS = 6  # At the whole gradient, between rounds of pivots.
 TIE, MOST_PROVEN = 1e-7, 800  # Of a kink's weight, at an exact answer; and unknowns whose Hessian is worth factorising.
 FIRST_SET, FIRST_SHARE = 100, 1 / 30  # So many unknowns may enter the working set at once, or that share of all.
@@ -61,8 +64,11 @@ class _Point:
         self.method, self.x = method, x
         images = images or [loss.map(x).copy() for loss in method.losses]
         self.locals = [loss.at(z) for loss, z in zip(method.losses, images)]
-        self.penalty = method.penalty.value(x)
-        terms = [self.penalty, float(method.model.cost @ x), *(local.value for local in self.locals)]
+        self.reprice()
+
+    def reprice(self) -> None:
+        self.penalty = self.method.penalty.value(self.x)
+        terms = [self.penalty, float(self.method.model.cost @ self.x), *(local.value for local in self.locals)]
         self.cost, self.size = sum(terms), sum(map(abs, terms))
 
     @property
@@ -90,11 +96,13 @@ class Descent:
         if not (point := self._start()).is_inside:
             return
         goal = self.clock.tolerance
-        for heat in self._heats(point):
-            penalty, self.penalty = self.penalty, self.penalty.scaled(heat)
-            point = self._descend(_Point(self, point.x), 0.3)[0]
-            self.penalty = penalty
-            point = _Point(self, point.x)
+        penalty = self.penalty
+        for heat in [*heats, 1.0] if (heats := self._heats(point)) else ():
+            self.penalty = penalty if heat == 1 else penalty.scaled(heat)
+            point.reprice()
+            point = point if heat == 1 else self._descend(point, 0.3)[0]
+        if penalty.is_empty:
+            point = self._by_gradients(point, goal)
         while True:
             point, figure, answer = self._descend(point, goal)
             if answer is None:
@@ -142,6 +150,34 @@ class Descent:
                 point.gradient[loose], matrix + self.penalty.restricted(loose, point.x).curvature(point.x[loose])
             ).ill_conditioned()
         )
+
+    def _by_gradients(self, point: _Point, goal: float) -> _Point:
+        """L-BFGS, for as long as it gains digits faster than Newton's steps would. A step is a Newton step along its
+        line, so on squares this is conjugate gradients. Only changes pass through the data, in single precision."""
+        hessian = self._curvature(point, None)
+        if any(loss.coupled or isinstance(loss, Length) for loss in self.losses) or hessian.price == np.inf:
+            return point
+        self.curvature = diagonal = unit_scale(hessian.diagonal(roughly=True)) ** 2
+        maps = [quickly(loss.map, diagonal) for loss in self.losses]
+        directions, start, left = Secants(diagonal), point, float(point.gradient @ (point.gradient / diagonal))
+        first = anchor = left
+        for count in range(int(hessian.price)):
+            if (figure := self._figure(point, point.gradient)) <= goal or left > first * SLOW ** (count - GRACE):
+                break
+            self.clock.tick(partial(self._answer, point, point.gradient, Parts(point.x, None, None)), figure)
+            way = directions.next(point.x, point.gradient)
+            moves = [own.times(way) for own in maps]
+            bend = sum(float(move @ (damped(local, self.damping) * move)) for local, move in zip(point.locals, moves))
+            length = -float(point.gradient @ way) / bend if bend > 0 else 0.0
+            moves = [length * move for move in moves]
+            if not 0 < length < math.inf or (new := self._searched(point, point.x + length * way, moves)) is None:
+                break
+            changes = (own.transposed(b.gradient - a.gradient) for own, a, b in zip(maps, point.locals, new.locals))
+            new.gradient, point = sum(changes, point.gradient), new
+            if (left := float(point.gradient @ (point.gradient / diagonal))) < DRIFT * anchor:
+                point, anchor = _Point(self, point.x), left
+        self._hessian = self._hessian if self.is_quadratic else None
+        return point if point is start else _Point(self, point.x)
 
     def _heats(self, point: _Point) -> list[float]:
         """Under a faint penalty on wide data, stronger ones are solved first, so that the working set stays small."""
@@ -278,11 +314,13 @@ class Descent:
         target = point.x.copy()
         target[rows] = self.subproblem.solve(hessian, point.gradient[rows], point.x[rows], penalty, accuracy)
         self.curvature[rows], step = self.subproblem.diagonal, target - point.x
-        if not step.any():
-            return None
-        moves = [own.times(step[rows]) for own in self._maps[1]]
+        return self._searched(point, target, [own.times(step[rows]) for own in self._maps[1]]) if step.any() else None
+
+    def _searched(self, point: _Point, target: Array, moves: list[Array]) -> _Point | None:
+        """Backtracks from the target, to which each loss's argument would make its move."""
+        step = target - point.x
         promised = float(point.gradient @ step) + self.penalty.value(target) - point.penalty
-        for share in 0.5 ** np.arange(MOST_HALVINGS):
+        for share in SHARES:
             images = [local.z + share * move for local, move in zip(point.locals, moves)]
             trial = _Point(self, target if share == 1 else point.x + share * step, images)
             if trial.cost <= point.cost + 0.01 * share * promised + 64 * EPSILON * point.size and trial.is_inside:

@@ -15,7 +15,7 @@ from plainopt.dsl.core.matrix import Array
 
 COLUMNS_A_PRODUCT = 20  # Forming this many columns of a Gram matrix takes as long as one product.
 FEWEST_PRODUCTS = 12
-SAMPLED_ROWS = 128
+SAMPLED_ROWS, ALIKE = 128, 4
 RANGE = 1e14
 
 
@@ -53,9 +53,9 @@ class Hessian:
         return result  # type: ignore[return-value]
 
     def use_single_precision(self, diagonal: Array) -> None:
-        """If the data are well within its range. Should it not suffice, the matrix is formed, in double precision."""
-        if self.price < np.inf and diagonal.min() > 1 / RANGE and diagonal.max() < RANGE:
-            self._quick = [p._replace(map=p.map.single) if isinstance(p.map, Blocks) else p for p in self.parts]
+        """Should it not suffice, the matrix is formed, in double precision."""
+        if self.price < np.inf:
+            self._quick = [part._replace(map=quickly(part.map, diagonal)) for part in self.parts]
 
     def diagonal(self, *, roughly: bool = False) -> Array:
         if self.matrix is not None:
@@ -64,6 +64,8 @@ class Hessian:
         for part in self.parts:
             if isinstance(part.map, Blocks):
                 sampled = part.map.squares(part.weights, max(part.map.height // SAMPLED_ROWS, 1) if roughly else 1)
+                if roughly and sampled.max() < ALIKE * sampled.min():  # The sample's noise would spoil the scaling.
+                    sampled = np.full(self.n, sampled.mean())
                 result = result + (sampled if not roughly or sampled.all() else part.map.squares(part.weights))
         return result
 
@@ -78,6 +80,11 @@ class Hessian:
                         row += _product(part, unit)
             self.matrix = matrix
         return self.matrix
+
+
+def quickly(own: Map, diagonal: Array) -> Map:
+    """In single precision, if a Hessian with this diagonal shows the data to be well within its range."""
+    return own.single if isinstance(own, Blocks) and diagonal.min() > 1 / RANGE and diagonal.max() < RANGE else own
 
 
 def _has_gram(part: Bent) -> bool:

@@ -10,14 +10,13 @@ import numpy as np
 
 from plainopt.dsl.calculus.derivatives import flat_gradient
 from plainopt.dsl.calculus.layout import Jacobians, Layout
-from plainopt.dsl.core.matrix import Array, Matrix, Sparse, add_up, is_sparse
+from plainopt.dsl.core.matrix import BLOCK_ENTRIES, Array, Matrix, Sparse, add_up, is_sparse, rows_at_once
 from plainopt.dsl.core.program import Workspace, overlaid
 from plainopt.dsl.core.tree import Node, Rewriter, unknown
 from plainopt.dsl.core.values import Values, dense
 
 Factor = Any  # One number, or one for each row.
 
-CHUNK = 2**17  # Entries of the rows that are scaled at once, so that they stay in the processor's cache.
 FILLED = 0.1  # A matrix with this share of its entries is multiplied faster as a dense one.
 PROBES = 8
 
@@ -172,7 +171,7 @@ class Blocks(Map):
             if np.ndim(weights) == np.ndim(block.scale) == 0 and stride == 1 and array.flags.f_contiguous:
                 result[block.columns] += rows[0] * np.vecdot(array.T, array.T)
                 continue
-            step = stride * max(CHUNK // array.shape[1], 1)
+            step = stride * max(BLOCK_ENTRIES // array.shape[1], 1)
             for part in (slice(first, first + step, stride) for first in range(0, self.height, step)):
                 result[block.columns] += (stride * rows[part]).astype(array.dtype) @ np.square(array[part])
         return result
@@ -180,7 +179,7 @@ class Blocks(Map):
     @cached_property
     def single(self) -> Blocks:
         """In single precision, which is twice as fast and enough for a step, if the data are large and dense."""
-        if self.stored < CHUNK / 2 or any(is_sparse(block.array) for block in self.blocks):
+        if self.stored < BLOCK_ENTRIES / 2 or any(is_sparse(block.array) for block in self.blocks):
             return self
         return _Single([b._replace(array=b.array.astype(np.float32)) for b in self.blocks], self.height, self.width)
 
@@ -229,7 +228,7 @@ class Blocks(Map):
 
     @cached_property
     def _chunk(self) -> Array:
-        return np.empty((min(max(CHUNK // self.width, 2 * self.width), self.height), self.width))
+        return np.empty((min(rows_at_once(self.width), self.height), self.width))
 
     def gram(self, weights: Factor) -> Array:
         """LᵀWL."""

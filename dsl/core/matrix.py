@@ -19,11 +19,17 @@ Sparse: TypeAlias = Any  # A scipy.sparse array. SciPy is imported only by model
 
 DERIVATIVES = "The coefficients of this"
 MOST_PARTS = 16  # More sparse parts than this are joined, so that a long sum costs linear time.
+BLOCK_ENTRIES = 2**17
 BLOCK_ROWS = 8192  # Rows that are worked on at once: a few dozen such vectors stay in the processor's cache.
 
 
 def is_sparse(value: object) -> bool:
     return hasattr(value, "tocsr")
+
+
+def rows_at_once(width: int) -> int:
+    """Of a dense matrix: so few that they stay in the cache, unless adding up their squares would then cost more."""
+    return max(min(BLOCK_ENTRIES // max(width, 1), BLOCK_ROWS), 2 * width)
 
 
 def add_up(index: Array, values: Array, length: int) -> Array:
@@ -199,7 +205,8 @@ class Matrix:
         return result
 
     def blocks(self) -> Iterator[slice]:
-        return (slice(first, first + BLOCK_ROWS) for first in range(0, self.height, BLOCK_ROWS))
+        rows = rows_at_once(self.width)
+        return (slice(first, first + rows) for first in range(0, self.height, rows))
 
     def gram(self) -> Array:
         """MᵀM of a real matrix, a block of rows at a time."""
@@ -218,7 +225,8 @@ class Matrix:
                 scale[:1] ** 2 * Matrix(self.height, self.width, (), [self.panels[0]._replace(scale=None)]).gram()
             )
         result = np.zeros((self.width, self.width))
-        for rows in self.blocks():
+        is_plain = not self.entries and len(self.panels) == 1 and self.panels[0].scale is None
+        for rows in [slice(None)] if is_plain and len(self.panels[0].columns) == self.width else self.blocks():
             result += (block := self.dense(rows)).T @ block
         return result
 

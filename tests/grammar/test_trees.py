@@ -201,4 +201,4 @@ def test_threads_share_the_parser():
 
 
 def test_the_stored_tables_are_those_of_the_grammar():
-    assert json.loads(tables.STORED.read_bytes()) == tables.made(), "run `python -m plainopt.grammar.tables`"
+    assert json.loads(tables.STORED.read_bytes()) == tables.made(), "call `tables.store()`"
