@@ -11,7 +11,7 @@ import numpy as np
 
 from plainopt.backends.numerics.functions import LARGEST_DENSE, Function, Point, SmoothFunction, has_large_transform
 from plainopt.backends.numerics.job import Job, Options
-from plainopt.backends.numerics.quadratics import Dense, Products, Quadratic, Root, unit_scale
+from plainopt.backends.numerics.quadratics import FLAT, Dense, Products, Quadratic, Root, cholesky, unit_scale
 from plainopt.dsl.calculus.derivatives import factors_under_power, guarded
 from plainopt.dsl.calculus.fit import Column, Fit
 from plainopt.dsl.calculus.layout import Jacobians
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Listed = tuple[Array, list[Matrix], list[Array]]
 
 NEWTON_FLOOR = 1e-3
+MOST_DIFFERENCES = 40  # Gradients, over all of a plan's solves, that cost less than deriving its Hessian.
 LONGEST_BAND = 50_000  # Unknowns, up to which a banded fit's true Hessian is assembled.
 
 
@@ -189,11 +190,12 @@ class FitFunction(Function):
         model = point.model
         if "curvature" in point.memo:
             return point.memo["curvature"]  # type: ignore[no-any-return]
-        if (sample := self.sample) is not None and self.n <= SMALL:
-            # On many rows the Hessian is a mean: if a sample's has most of Gauss-Newton's curvature, so has the whole.
-            there = sample.at(point.x)
-            if not Dense(point.gradient, sample.differences(there) - 0.25 * there.model.assembled()).flat_directions():
-                return model
+        # On many rows the Hessian is a mean: if a sample's has most of Gauss-Newton's curvature, so has the whole.
+        if (sample := self.sample) and self.n <= SMALL and sample.is_plainly_curved(sample.at(point.x)):
+            return model
+        self.fit.probes += 1
+        if self.cheap and self.n * self.fit.probes <= MOST_DIFFERENCES and self.is_plainly_curved(point):
+            return model
         if isinstance(model, Dense) and self.cheap and self.fit.remainder is not None:
             work = self.fit.remainder.bind(self.values)
             work.x[: self.n] = point.x
@@ -235,14 +237,17 @@ class FitFunction(Function):
 
         return times
 
-    def differences(self, point: Point) -> Array:
-        """The Hessian from differences of the gradient, each over a step that changes the cost by about 1e-8 of it."""
-        lengths = 1e-4 * point.cost**0.5 / unit_scale(point.model.diagonal)
-        rows = (
-            np.array([self.at(point.x + step).gradient - point.gradient for step in np.diag(lengths)])
-            / lengths[:, None]
-        )
-        return np.asarray((rows + rows.T) / 2) if np.isfinite(rows).all() else np.zeros_like(rows)
+    def is_plainly_curved(self, point: Point) -> bool:
+        """Whether the Hessian has a quarter of Gauss-Newton's curvature at least, by differences of the gradient.
+
+        Each is over a step that changes the cost by about 1e-10 of it. Their lack of symmetry shows their error.
+        """
+        scale = unit_scale(point.model.diagonal)
+        length, own = 1e-5 * point.cost**0.5, point.model.assembled() / scale / scale[:, None]
+        rows = np.array([self.at(point.x + step).gradient - point.gradient for step in np.diag(length / scale)])
+        self.last, rows = point, rows / (length * scale)
+        error = self.n * np.abs(rows - rows.T).max() + 10 * FLAT
+        return bool(error < 1) and cholesky((rows + rows.T) / 2 - own / 4 - error * np.eye(self.n)) is not None
 
 
 def _slopes_rest_on(columns: Sequence[Column]) -> tuple[Node, ...]:

@@ -41,7 +41,7 @@ def reverse(
     order = walk(seeds, enter=lambda node: node.degree and node not in ends)
     reaches = set(ends)
     for node in order:
-        if any(child in reaches for child in node.children):
+        if not reaches.isdisjoint(node.children):
             reaches.add(node)
     received = {node: [seed] for node, seed in seeds.items()}
     for node in reversed(order):

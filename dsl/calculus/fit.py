@@ -78,6 +78,7 @@ class Fit:
         self.robust = any(node.op is not SQUARE for _, node in terms)
         self.linear = not self.robust and all(node.children[0].degree == 1 for _, node in terms)
         self.count = sum(node.size for _, node in terms)
+        self.probes = 0  # How often its true Hessian has been asked for.
         self.summed: list[Column] = []
         self.listed: list[Column] = []
         self._hoisted = Rewriter(hoist)

@@ -31,6 +31,7 @@ from plainopt.dsl.core.tree import (
     flipped,
     literal,
     times,
+    varies,
 )
 
 ONE, MINUS_ONE, NOTHING = constant(1.0), constant(-1.0), constant(0.0)
@@ -104,7 +105,7 @@ class Add(Elementwise):
         return self.value(*entries)
 
     def degree(self, *children: Node) -> int:
-        return max([child.degree for child in children])
+        return max(map(varies, children))
 
     def value(self, *arguments: Any) -> Any:
         result = arguments[0] if self.signs[0] > 0 else -arguments[0]
@@ -365,6 +366,8 @@ def summands(node: Node) -> list[tuple[int, Node]]:
 
 
 def add(terms: Sequence[Node], signs: Sequence[int] | None = None) -> Node:
+    if len(terms) == 1 and not signs and terms[0].op.number is None:
+        return terms[0]
     flat: list[tuple[int, Node]] = []
     for sign, term in zip(signs or [1] * len(terms), terms):
         if term.op is MULTIPLY and literal(term.children[0]) == -1:
@@ -377,7 +380,8 @@ def add(terms: Sequence[Node], signs: Sequence[int] | None = None) -> Node:
     if len(flat) > WIDEST_MERGE:
         flat = _with_scatters_joined(flat)
     if len(flat) > 1:
-        return Add(tuple([sign for sign, _ in flat]))(*[term for _, term in flat])
+        own_signs, own_terms = zip(*flat)
+        return Add(own_signs)(*own_terms)
     return NOTHING if not flat else flat[0][1] if flat[0][0] > 0 else -flat[0][1]
 
 
@@ -396,7 +400,7 @@ def _with_scatters_joined(terms: list[tuple[int, Node]]) -> list[tuple[int, Node
 
 
 def multiply(a: Node, b: Node) -> Node:
-    first, second = literal(a), literal(b)
+    first, second = a.op.number, b.op.number
     if second is not None:
         if first is not None:
             return constant(first * second)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -80,6 +81,10 @@ class Node:
         return arithmetic.multiply(constant(-1.0), self)
 
 
+varies: Callable[[Node], int] = attrgetter("degree")
+_is_complex = attrgetter("complex")
+
+
 class Signs(Protocol):
     def sign(self, node: Node) -> int: ...
 
@@ -88,6 +93,7 @@ class Atom:
     """An operation. Its instance attributes are its fixed parameters, such as an axis."""
 
     name = ""
+    number: Any = None  # Only a scalar constant is one.
     latex = ""
     domain = ""  # In words, where the atom is not defined everywhere.
     curvature, sign, monotonicity = UNKNOWN, UNKNOWN, UNKNOWN
@@ -112,10 +118,10 @@ class Atom:
         raise NotImplementedError
 
     def is_complex(self, *children: Node) -> bool:
-        return any([child.complex for child in children])  # noqa: C419  A list is faster on so few.
+        return True in map(_is_complex, children)
 
     def degree(self, *children: Node) -> int:
-        return NONPOLYNOMIAL if any([child.degree for child in children]) else 0  # noqa: C419
+        return NONPOLYNOMIAL if any(map(varies, children)) else 0
 
     def value(self, *arguments: Any) -> Any:
         raise NotImplementedError
@@ -192,11 +198,11 @@ class Constant(Atom):
     name = "constant"
 
     def __init__(self, array: Any) -> None:
-        self.array = array
+        self.array, self.number = array, None if array.shape else array.item()
 
     def key(self) -> object:
         if not self.array.shape:
-            return self.array.item(), self.array.dtype.kind
+            return self.number, self.array.dtype.kind
         return _ByValue(self.array) if isinstance(self.array, np.ndarray) else id(self.array)
 
 
@@ -238,8 +244,7 @@ def as_node(value: Node | complex) -> Node:
 
 def literal(node: Node) -> Any:
     """The number that a node is, if it is a scalar constant; otherwise None."""
-    op = node.op
-    return op.array.item() if type(op) is Constant and not node.shape else None
+    return node.op.number
 
 
 def walk(
@@ -263,10 +268,6 @@ def walk(
     return order
 
 
-def varies(node: Node) -> int:
-    return node.degree
-
-
 class Rewriter:
     """Rebuilds trees from the leaves up, so that equal subexpressions become one node."""
 
@@ -278,12 +279,15 @@ class Rewriter:
 
     def __call__(self, root: Node) -> Node:
         new, replace = self.new, self.replace
-        for node in walk([root], new, (lambda node: node not in replace) if replace else None):
+        if root in new:
+            return new[root]
+        is_next = all(map(new.__contains__, root.children))
+        for node in [root] if is_next else walk([root], new, (lambda node: node not in replace) if replace else None):
             new[node] = self(replace[node]) if node in replace else self._rebuilt(node)
         return new[root]
 
     def _rebuilt(self, node: Node) -> Node:
-        children = tuple([self.new[child] for child in node.children])
+        children = tuple(map(self.new.__getitem__, node.children))
         key = node.op.key(), children
         if (result := self.table.get(key)) is None:
             built = node if children == node.children else node.op(*children)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from plainopt.grammar.errors import ModelError
 
 Answer = TypeVar("Answer")
 
+DENSE, _size = {np.ndarray}, attrgetter("size")
 LARGE_PRODUCT = 100_000  # Entries of the matrix.
 
 
@@ -106,8 +108,8 @@ class Values:
             return op.array
         if type(op) is Slot:
             return op.load(self.inputs)
-        arguments = [self.known[child] for child in node.children]
-        if any([type(argument) is not np.ndarray or argument.size > MOST_ENTRIES for argument in arguments]):  # noqa: C419
+        arguments = list(map(self.known.__getitem__, node.children))
+        if set(map(type, arguments)) != DENSE or max(map(_size, arguments)) > MOST_ENTRIES:
             arguments = [argument if op.picks or is_sparse(argument) else dense(argument) for argument in arguments]
             if any(map(is_sparse, arguments)):
                 if (result := op.sparse_value(*arguments)) is not None:
@@ -115,7 +117,7 @@ class Values:
                 arguments = [dense(argument) for argument in arguments]
         elif op.name == "@" and node.ndim == 2 and node.shape[1] == 1 and not node.children[0].degree:
             return self.times(arguments[0], arguments[1][:, 0])[:, None]
-        if node.shape and not op.view:
+        if node.size > MOST_ENTRIES and not op.view:
             require_room(node.size)
         return np.asarray(op.value(*arguments))
 

@@ -53,7 +53,7 @@ class Structure:
             self._respell()
         if self.nonconvex and not self.is_fit:
             self.form = self.form.rewritten(Rewriter(two_sided))
-            self.terms = terms_of(self.form.objective)
+            self.terms = self.terms if self.form.objective is form.objective else terms_of(self.form.objective)
         self.atoms = list(self._nonlinear_atoms())
         convex = [] if self.nonconvex else [node for _, node in self.atoms]
         self.concave = {node for node in convex if node.op.curvature_of(node, self._analysis) != CONVEX}

@@ -21,7 +21,7 @@ class Analysis:
         signs = self._signs
         if root not in signs and not root.degree:
             signs[root] = self.facts.sign(root)
-        for node in walk([root], signs, varies):
+        for node in () if root in signs else walk([root], signs, varies):
             if node.degree and node.children:
                 signs[node] = UNKNOWN if node.complex else node.op.sign_of(node, self)
             elif node.degree:
