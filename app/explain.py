@@ -31,12 +31,13 @@ def why_class(plan: Plan) -> str:
 
 
 def engines_of(plan: Plan, options: Options, choice: driver.Choice) -> dict[str, str]:
-    """What each engine has to do with the model."""
-    idle, chosen = "not asked for", "chosen: it was asked for"
+    """What each engine has to do with the model. A solve asks them only as far as it must."""
+    chosen = "chosen: it was asked for"
     if _is_free(options):
-        idle = "could take it, but others suit it better"
         chosen = "chosen: it is the most specialised engine that suits the model"
-    engines = {backend.name: idle for backend in driver.BACKENDS}
+    engines = {backend.name: "not asked for" for backend in driver.BACKENDS}
+    engines |= {backend.name: "not needed: a more specialised engine suits the model" for backend in choice.unasked}
+    engines |= {backend.name: "others suit the model better" for backend in choice.passed}
     for k, backend in enumerate(choice.backends):
         engines[backend.name] = "is tried next, if the first answer fails the check" if k else chosen
     return engines | {name: f"declines: {plan.sentence(reason)}" for name, reason in choice.refusals.items()}
@@ -57,6 +58,7 @@ class Explanation:
         self._plan, self._values = plan, job.values
         structure, options = plan.structure, job.options
         choice = driver.choose(job) if _is_free(options) else plan.choose(job)
+        choice.complete(job)
         self.kind, self.form, self.convex = structure.kind, structure.name, structure.nonconvex is None
         self.because = why_class(plan)
         self.unknowns = structure.form.layout.size
@@ -66,6 +68,7 @@ class Explanation:
         self.method = choice.backends[0].method(job) if choice.backends else None
         self.mend = None if choice.backends else plan.mend()
         self.engines = engines_of(plan, options, choice)
+        self.engines |= {backend.name: "could take it, but others suit it better" for backend in choice.passed}
 
     @cached_property
     def _normal(self) -> list[Syntax]:

@@ -13,7 +13,7 @@ from plainopt.grammar.errors import ModelError, Place, nearest
 
 
 class SolveOptions(TypedDict, total=False):
-    backend: Literal["auto", "highs", "newton", "proximal", "search", "cvxpy"]
+    backend: str
     method: str | None
     step: Literal["armijo", "exact"] | float | None
     relax: bool
@@ -107,17 +107,11 @@ def merged(written: Mapping[str, tuple[Any, Place | None]], given: Mapping[str, 
             f"The method {options.method} belongs to {owner}, not to {options.backend}.", "Leave out one of the two."
         )
     if options.step is not None:
-        along_lines = (
-            None,
-            "gradient",
-            "newton",
-            "gauss_newton",
-            "lbfgs",
-            *("sgd", "adam") * isinstance(options.step, float),
-        )
-        if options.method not in along_lines or options.backend not in ("auto", "newton"):
+        able = [(backend.name, method) for backend in BACKENDS for method in backend.methods_with(options.step)]
+        if not any(options.backend in ("auto", name) and options.method in (None, method) for name, method in able):
+            *others, last = (method for _, method in able)
             cause = f"{options.method or options.backend} has no use for `step = {options.step}`."
-            raise ModelError(cause, "Leave it out, or choose the method gradient, newton, gauss_newton or lbfgs.")
+            raise ModelError(cause, f"Leave it out, or choose the method {', '.join(others)} or {last}.")
     return options
 
 

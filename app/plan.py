@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from plainopt.backends import driver
 from plainopt.backends.driver import conditioning
+from plainopt.backends.driver.choice import LAST_RESORT
 from plainopt.backends.driver.starts import BadStart
 from plainopt.backends.numerics.job import Job, Options
 from plainopt.dsl.core.matrix import Array
@@ -107,12 +108,14 @@ class Plan:
                 cause, "Name no backend or method, and a suitable one is chosen.", self.source.names[reason.id].place
             )
         reasons = "; ".join(
-            f"{name} declines, since {self.sentence(reason)}" for name, reason in choice.refusals.items()
+            f"{backend.name} declines, since {self.sentence(choice.refusals[backend.name])}"
+            for backend in driver.BACKENDS
+            if backend.name in choice.refusals
         )
         raise ModelError(
             f"No engine takes this model: {reasons}.",
             self.mend(),
-            self.source.names[choice.refusals["newton"].id].place,
+            self.source.names[choice.refusals[LAST_RESORT].id].place,
         )
 
     def mend(self) -> str:

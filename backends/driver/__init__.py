@@ -1,112 +1,61 @@
-"""Chooses a backend, runs it from each start, has every candidate checked, and keeps the best."""
+"""Runs the chosen backend from each start, has every candidate checked, and keeps the best."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache, partial
-from typing import NamedTuple, cast
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import cast
 
 import numpy as np
 
-from plainopt.backends.cvxpy import Cvxpy
 from plainopt.backends.driver.check import SOLVED, Verdict, check
+from plainopt.backends.driver.choice import BACKENDS, Choice, choose
 from plainopt.backends.driver.interrupts import listening
+from plainopt.backends.driver.multipliers import duals
+from plainopt.backends.driver.outcomes import Outcome, best_of_starts, cut_short, is_final, rank
 from plainopt.backends.driver.starts import BadStart, nudged, start
-from plainopt.backends.highs import Highs
-from plainopt.backends.newton import Newton
-from plainopt.backends.numerics.certificate import in_dual_cone, share_above_zero
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Backend, Candidate, Job, Options, Start, Status
 from plainopt.backends.numerics.optimality import NO_MINIMUM
-from plainopt.backends.proximal import Proximal
-from plainopt.backends.search import Search
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts
 from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Variable
 from plainopt.dsl.structure.classify import Structure
 
-BACKENDS: list[Backend] = [Proximal(), Highs(), Search(), Newton(), Cvxpy()]
-PUNCTUAL = ("highs", "cvxpy")  # Their compiled code asks the job for the time, and is no place for an exception.
+__all__ = ["BACKENDS", "Choice", "Outcome", "choose", "duals", "feasibility", "solve", "started"]
+
 OUT_OF_RANGE = Reason(OBJECTIVE, "led to numbers beyond the range of floating point. Add bounds or give starts")
-RANKS = [
-    Status.OPTIMAL,
-    Status.INFEASIBLE,
-    Status.UNBOUNDED,
-    Status.LOCALLY_OPTIMAL,
-    Status.FEASIBLE,
-    Status.LIMIT,
-    Status.FAILED,
-]
-
-
-class Choice(NamedTuple):
-    """The backends to try, in order, and why each of the others will not be."""
-
-    backends: list[Backend]
-    refusals: dict[str, Reason]
-
-
-class Outcome(NamedTuple):
-    backend: str
-    candidate: Candidate
-    verdict: Verdict
-    trace: Sequence[tuple[float, float]]
-    passed_over: str | None = None  # A backend that was tried first.
-    minima: tuple[tuple[float, int], ...] = ()
-    choice: Choice | None = None
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Once it has freed a block this large, the C allocator keeps smaller ones, and need not map new pages for each."""
-    np.empty(30 * 2**20, np.uint8)
-
-
-def choose(job: Job) -> Choice:
-    """Those that suit, the most specialised first; then the others, the most general first."""
-    _keep_freed_memory()
-    options = job.options
-    named = [b for b in BACKENDS if options.backend in ("auto", b.name) and options.method in (None, *b.methods)]
-    named = [backend for backend in named if options.step is None or backend.name == "newton"]
-    reasons = {backend.name: backend.declines(job) for backend in named}
-    willing = [backend for backend in named if reasons[backend.name] is None]
-    suited = [backend for backend in willing if backend.suits(job)]
-    ordered = suited + [backend for backend in willing[::-1] if backend not in suited]
-    return Choice(ordered[:2], {name: reason for name, reason in reasons.items() if reason})
 
 
 def solve(job: Job, choice: Choice) -> Outcome:
-    first, *others = choice.backends
+    return _with_fallback(job, choice)._replace(choice=choice)
+
+
+def _with_fallback(job: Job, choice: Choice) -> Outcome:
+    first = choice.backends[0]
     try:
         best = _from_all_starts(job, first)
     except BadStart:
-        if not others:
+        if not (other := choice.fallback(job)):
             raise
-        return _from_all_starts(job, others[0])._replace(passed_over=first.name)
+        return _from_all_starts(job, other)._replace(passed_over=first.name)
     if best.verdict.status is Status.FAILED and job.structure.nonconvex and job.options.backend == "auto":
         return _linear_part(job) or best
     endless = NO_MINIMUM in (*best.candidate.warnings, *best.verdict.warnings)
-    if not others or is_final(best) or (endless and job.structure.bounded_below):
+    if is_final(best) or (endless and job.structure.bounded_below) or not (other := choice.fallback(job)):
         return best
     if not job.seconds_left:
-        return best if endless else _cut_short(best)
+        return best if endless else cut_short(best)
     try:
-        second = _from_all_starts(job, others[0])._replace(passed_over=first.name)
+        second = _from_all_starts(job, other)._replace(passed_over=first.name)
     except BadStart:
         return best
     if endless:  # Another solver's "optimal" would only be a point far out.
         return second if second.verdict.status is Status.UNBOUNDED else best
     best = min(best, second, key=partial(rank, job))
-    return _cut_short(best) if second.verdict.status is Status.LIMIT and not job.seconds_left else best
-
-
-def _cut_short(outcome: Outcome) -> Outcome:
-    """The best so far, where more would have been tried."""
-    verdict = outcome.verdict._replace(status=Status.LIMIT, warnings=())
-    return outcome._replace(candidate=replace(outcome.candidate, stopped=True), verdict=verdict)
+    return cut_short(best) if second.verdict.status is Status.LIMIT and not job.seconds_left else best
 
 
 def feasibility(job: Job, variables: Sequence[Variable], constraints: Sequence[Constraint], seconds: float) -> Job:
@@ -130,39 +79,11 @@ def _linear_part(job: Job) -> Outcome | None:
 
 
 def _has_a_point(job: Job) -> bool:
-    """A steep objective can make a conic solver claim that there is none, so the constraints are asked alone."""
+    """Whether the constraints, asked alone, have a point at which the objective is finite."""
     problem = job.structure.problem
     if not job.structure.terms or (verdict := _feasibility(job, problem.constraints).verdict).status not in SOLVED:
         return False
     return bool(np.isfinite(job.values.at(verdict.variables)(problem.objective)))
-
-
-def is_final(outcome: Outcome) -> bool:
-    return (
-        RANKS.index(outcome.verdict.status) < RANKS.index(Status.FEASIBLE)
-        or outcome.candidate.status is Status.LIMIT
-        or outcome.candidate.stopped
-        or (outcome.candidate.heuristic and outcome.verdict.status is Status.FEASIBLE)
-    )
-
-
-def _cost(job: Job, verdict: Verdict) -> float:
-    if (
-        verdict.objective is None
-        or not (verdict.violation or 0) <= job.options.tolerance
-        or math.isnan(verdict.objective)
-    ):
-        return math.inf
-    return -verdict.objective if job.structure.problem.maximize else verdict.objective
-
-
-def rank(job: Job, outcome: Outcome) -> tuple[int, float, float]:
-    verdict = outcome.verdict
-    return (
-        RANKS.index(verdict.status),
-        _cost(job, verdict),
-        math.inf if verdict.violation is None else verdict.violation,
-    )
 
 
 def _from_one_start(job: Job, backend: Backend, number: int) -> Outcome:
@@ -190,7 +111,7 @@ def _best_candidate(job: Job, backend: Backend, begin: Start) -> Outcome:
     best: list[Outcome] = []
     job.trace = []
     for candidate in _candidates(job, backend, begin):
-        if candidate.status is Status.INFEASIBLE and backend.name == "cvxpy" and job.shared(_has_a_point):
+        if candidate.status is Status.INFEASIBLE and not backend.trusted_on_infeasibility and job.shared(_has_a_point):
             candidate = Candidate(Status.FAILED, candidate.method)
         outcome = Outcome(backend.name, candidate, check(job, candidate), job.trace[:])
         has_passed = bool(best) and best[0].verdict.status in SOLVED
@@ -200,7 +121,7 @@ def _best_candidate(job: Job, backend: Backend, begin: Start) -> Outcome:
         if has_passed or (job.structure.integers and outcome.verdict.status is Status.FEASIBLE):
             break
         if candidate.status is Status.LIMIT and not job.seconds_left:
-            return _cut_short(min(best[0], outcome, key=lambda o: (o.verdict.x is None, *rank(job, o)[1:])))
+            return cut_short(min(best[0], outcome, key=lambda o: (o.verdict.x is None, *rank(job, o)[1:])))
         if is_final(outcome):
             break
     return best[0]
@@ -212,7 +133,7 @@ def _candidates(job: Job, backend: Backend, begin: Start) -> Iterator[Candidate]
     while True:
         with listening(job) as listener:
             try:
-                listener.abrupt = backend.name not in PUNCTUAL
+                listener.abrupt = backend.interruptible
                 candidates = candidates or backend.solve(job, begin)
                 candidate = next(candidates, None)
             except KeyboardInterrupt:
@@ -258,53 +179,11 @@ def started(job: Job, backend: Backend, numbers: Iterable[int]) -> Iterator[Outc
 
 
 def _from_all_starts(job: Job, backend: Backend) -> Outcome:
-    count = job.options.starts if job.structure.nonconvex or backend.name == "search" else 1
+    count = job.options.starts if job.structure.nonconvex or backend.randomised else 1
     starter, job.starter = job.starter, None
     tried = starter(job, backend) if starter and count > 1 else list(started(job, backend, range(count)))
     if not (found := [outcome for outcome in tried if not isinstance(outcome, BadStart)]):
         raise cast(BadStart, tried[-1])
     if job.options.starts == 1:
         return found[0]
-    is_cut = not job.seconds_left and (len(tried) < count or any(o.verdict.status is Status.LIMIT for o in found))
-    minima: list[list[Outcome]] = []
-    for outcome in sorted(filter(_has_arrived, found), key=lambda o: _cost(job, o.verdict)):
-        if minima and _same_level(job, minima[-1][0].verdict, outcome.verdict):
-            minima[-1].append(outcome)
-        else:
-            minima.append([outcome])
-    best = min(found, key=lambda o: (_cost(job, o.verdict), rank(job, o)))
-    if minima and (_has_arrived(best) or _same_level(job, best.verdict, minima[0][0].verdict)):
-        best = min(
-            minima[0],
-            key=lambda outcome: RANKS.index(outcome.verdict.status) * count + [o is outcome for o in found].index(True),
-        )
-    if is_cut and RANKS.index(best.verdict.status) >= RANKS.index(Status.LOCALLY_OPTIMAL):
-        best = _cut_short(best)
-    return best._replace(minima=tuple((group[0].verdict.objective or 0.0, len(group)) for group in minima))
-
-
-def _has_arrived(outcome: Outcome) -> bool:
-    return outcome.verdict.status in ((Status.FEASIBLE,) if outcome.candidate.heuristic else SOLVED)
-
-
-def _same_level(job: Job, a: Verdict, b: Verdict) -> bool:
-    """Minima are told apart by their objective, so those that differ by a symmetry count as one."""
-    first, second = _cost(job, a), _cost(job, b)
-    if abs(first - second) <= job.options.tolerance * max(abs(first), abs(second)):
-        return True
-    assert a.x is not None and b.x is not None
-    form, values = job.structure.form, job.values
-    return (
-        job.structure.bounded_below
-        and max(share_above_zero(form, form.layout.at(values, v), v) for v in (a.x, b.x)) <= job.options.tolerance
-    )
-
-
-def duals(structure: Structure, multipliers: Mapping[int, Array]) -> dict[int, Array]:
-    """By the constraint's id: the change of the objective for each unit that is added to the right side."""
-    found: dict[int, Array] = {c.id: np.zeros(c.difference.shape) for c in structure.problem.constraints}
-    for k, y in multipliers.items():
-        id, _, cone, factor, _ = structure.form.conditions[k]
-        if factor:
-            found[id] = found[id] + factor * in_dual_cone(y, cone)
-    return found
+    return best_of_starts(job, found, is_whole=len(tried) >= count)

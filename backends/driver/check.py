@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plainopt.backends.newton.lagrangian import WEAK_PENALTY, Augmented, Lagrangian
 from plainopt.backends.numerics.certificate import NEIGHBOURS, Certificate, ratio, share_above_zero, typical_sizes
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Candidate, Job, Status, declared_bounds
@@ -216,6 +215,8 @@ def _constrained_flaw(job: Job, x: Array, candidate: Candidate, *, stationary: b
         return None
     if not (structure.constrained or (candidate.slopes and any(node.op.pieces(node) for node in structure.kinks))):
         return None
+    from plainopt.backends.newton.lagrangian import WEAK_PENALTY, Augmented, Lagrangian
+
     smooth = all(node.op.differentiable for _, node in structure.atoms)
     if not smooth or structure.built(Augmented).smooth.layout.size > len(x):
         return None

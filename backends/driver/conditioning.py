@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from plainopt.backends import driver
-from plainopt.backends.driver.centring import centred, sheared
 from plainopt.backends.driver.changes import Change, roots_of
+from plainopt.backends.driver.outcomes import is_final, rank
 from plainopt.backends.driver.starts import BadStart
-from plainopt.backends.driver.units import scaled
 from plainopt.backends.numerics.job import Backend, Iterate, Job
 from plainopt.dsl.core.arithmetic import MULTIPLY, Bilinear
 from plainopt.dsl.core.matrix import is_sparse
@@ -41,25 +40,27 @@ def _data(structure: Structure) -> list[tuple[Node, bool]]:
 
 
 def _steps(job: Job, backend: Backend) -> list[Step]:
-    """Damped Newton steps mind no units, nor linear fits any offset; HiGHS is given a scaled matrix."""
-    structure, options, name = job.structure, job.options, backend.name
-    is_free = name == "newton" and not (structure.constrained or structure.kinks)
-    is_linear_fit = structure.is_least_squares and structure.form.objective.degree == 2
-    has_starts = not structure.nonconvex or all(v.start is not None for v in structure.problem.variables)
-    named = name == "newton" and (options.method is not None or options.step is not None)
-    if name == "search" or named or (is_free and (is_linear_fit or (structure.nonconvex and has_starts))):
+    """Those that the data call for, and that the engine gains from."""
+    if not any(gains := backend.conditioning(job)):
         return []
-    wanted: dict[Step, bool] = dict.fromkeys((sheared, centred, scaled), False)
-    for node, is_factor in structure.built(_data):
+    shear = centre = scale = False
+    for node, is_factor in job.structure.built(_data):
         far, extreme = job.values.about(node, GLANCES[is_factor]) if node.size else (False, False)
-        wanted[sheared] |= far and is_factor and node.size > 1
-        wanted[centred] |= far and name != "highs"
-        wanted[scaled] |= (far or extreme) and name != "highs"
-    if wanted[scaled] and (
-        (is_free and has_starts) or (not structure.constrained and backend.method(job) == "working_set")
-    ):
-        wanted[scaled] = False
-    return [step for step, needed in wanted.items() if needed]
+        shear |= gains.shear and far and is_factor and node.size > 1
+        centre |= gains.centre and far
+        scale |= gains.scale and (far or extreme)
+    if not (shear or centre or scale):
+        return []
+    from plainopt.backends.driver.centring import centred, sheared
+
+    steps: dict[Step, bool] = {sheared: shear, centred: centre, _scaled: scale}
+    return [step for step, wanted in steps.items() if wanted]
+
+
+def _scaled(job: Job) -> tuple[Change, Problem] | None:
+    from plainopt.backends.driver.units import scaled
+
+    return scaled(job)
 
 
 def _glance(value: Any, *, is_factor: bool) -> tuple[bool, bool]:
@@ -82,7 +83,7 @@ GLANCES = [partial(_glance, is_factor=False), partial(_glance, is_factor=True)]
 
 
 def solve(job: Job, choice: driver.Choice) -> driver.Outcome:
-    return _after(_steps(job, choice.backends[0]), job, choice)._replace(choice=choice)
+    return _after(_steps(job, choice.backends[0]), job, choice)
 
 
 def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome:
@@ -120,6 +121,6 @@ def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome
     outcome = outcome._replace(candidate=candidate, verdict=verdict)
     # The units were a guess. The model's own may serve, unless a variable's entries differ too much for the check.
     even = all(len(np.unique(change.units[rows])) <= 1 for rows in map(form.layout.stretch, form.layout.variables))
-    if steps[0] is scaled and even and not driver.is_final(outcome):
-        return min(outcome, driver.solve(job, choice), key=partial(driver.rank, job))
+    if steps[0] is _scaled and even and not is_final(outcome):
+        return min(outcome, driver.solve(job, choice), key=partial(rank, job))
     return outcome

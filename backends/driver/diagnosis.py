@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from plainopt.backends import driver
 from plainopt.backends.driver import conditioning
-from plainopt.backends.highs import diagnosis
-from plainopt.backends.highs.program import Clock, linear_program
 from plainopt.backends.numerics.job import Job, Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
@@ -38,7 +37,7 @@ class Conflict(NamedTuple):
     irreducible: bool = True
 
 
-def _clock(job: Job) -> Clock:
+def _clock(job: Job) -> Callable[[], float]:
     end = time.perf_counter() + MOST_SECONDS
     return lambda: min(job.seconds_left, max(end - time.perf_counter(), 0))
 
@@ -59,6 +58,9 @@ def _feasibility(job: Job, limits: list[Limit], seconds: float) -> Job:
 
 def conflict(job: Job) -> Conflict:
     """Entry by entry where the conflict is linear. Otherwise whole constraints are named."""
+    from plainopt.backends.highs import diagnosis
+    from plainopt.backends.highs.program import linear_program
+
     problem, clock, sure = job.structure.problem, _clock(job), True
     if not clock():
         return Conflict([], {}, False)
@@ -117,6 +119,9 @@ def conflict(job: Job) -> Conflict:
 
 def ray(job: Job) -> dict[Node, Array] | None:
     """By variable, scaled so that its largest entry is 1."""
+    from plainopt.backends.highs import diagnosis
+    from plainopt.backends.highs.program import linear_program
+
     form = job.structure.form
     if job.structure.kind != "lp" or (direction := diagnosis.ray(job.shared(linear_program), _clock(job))) is None:
         return None

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from plainopt.backends.driver import Outcome
-from plainopt.backends.highs import ranging
 from plainopt.backends.numerics.job import Job
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Values
@@ -19,6 +18,8 @@ class Sensitivity:
     """All by id. What rests on the caller's data is taken now, and the ranges wait until they are asked for."""
 
     def __init__(self, job: Job, outcome: Outcome) -> None:
+        from plainopt.backends.highs import ranging
+
         problem, verdict, solver = job.structure.problem, outcome.verdict, outcome.candidate.basis
         self.form, self.sign = job.structure.form, -1 if problem.maximize else 1
         self.gradient = verdict.gradient
@@ -51,6 +52,8 @@ class Sensitivity:
     @cached_property
     def ranges(self) -> tuple[dict[int, Array], dict[int, Array]]:
         """Of each variable's cost, and of each constraint's limit, with a last axis for `[low, high]`."""
+        from plainopt.backends.highs import ranging
+
         if self.solver is None or (found := ranging.ranges(self.solver)) is None:
             return {}, {}
         (costs, changes), layout, first = found, self.form.layout, 0

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plainopt.backends.highs import THREAD as THREAD
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.scaling import is_ordinary, power_of_two, row_sizes, unknown_sizes
 from plainopt.dsl.calculus.layout import Jacobians
@@ -17,7 +18,6 @@ from plainopt.dsl.structure.form import Cone
 
 Clock = Callable[[], float]  # The seconds that are left, which Ctrl-C may cut to 0 at any time.
 PRIMAL_SIMPLEX = 4
-THREAD = "plainopt-highs"
 TIE = 1e-6  # In HiGHS's units, ten times its tolerances.
 BRIEF = 2000  # Entries of a continuous program that is over before anyone could stop it.
 LARGE, GRACE = 50_000, 0.5  # Entries from which HiGHS may be deaf for long, and the seconds that it gets to stop.

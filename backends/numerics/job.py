@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -151,20 +152,54 @@ class Candidate:
     history: list[Iterate] = field(default_factory=list)
 
 
-class Backend(Protocol):
+class Conditioning(NamedTuple):
+    """The changes of unknowns that an engine gains from, where the data call for them."""
+
+    shear: bool = True
+    centre: bool = True
+    scale: bool = True
+
+
+class Backend(ABC):
+    """What the driver knows of an engine. All are made on import, so each imports its numerical code only in use."""
+
     name: str
+    methods: tuple[str, ...]
+    interruptible = True  # Ctrl-C may raise inside it. Otherwise it only uses up `job.seconds_left`.
+    randomised = False  # Further starts may end elsewhere, even if the model's only nonconvexity is its integers.
+    trusted_on_infeasibility = True  # Otherwise the claim is tested on the constraints alone.
 
-    @property
-    def methods(self) -> Sequence[str]: ...
+    def defers(self, job: Job) -> bool:
+        """Whether a glance shows that it would not suit. It is then asked nothing more until the others have been."""
+        return False
 
+    @abstractmethod
     def declines(self, job: Job) -> Reason | None:
-        """Why it cannot take the problem."""
+        """Why it cannot take the problem. What follows is asked only if it can."""
 
     def suits(self, job: Job) -> bool:
         """Whether `auto` should prefer it to those that follow."""
+        return True
 
     def method(self, job: Job) -> str:
         """The algorithm that it will begin with."""
+        return job.options.method or self.methods[0]
 
+    def conditioning(self, job: Job) -> Conditioning:
+        return Conditioning()
+
+    @abstractmethod
     def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         """Candidates, each found with more care than the last. The driver stops asking once one passes the check."""
+
+    def methods_with(self, step: str | float) -> tuple[str, ...]:
+        """Those that have a use for this value of the option `step`."""
+        return ()
+
+    def batch_size(self, job: Job) -> int:
+        """How many jobs like this one it would take together."""
+        return 0
+
+    def arrivals(self, jobs: Sequence[Job], starts: Array, dearest: float) -> Mapping[int, Any]:
+        """By position, the `arrival` of each job that it could finish in a batch, from a start below that cost."""
+        return {}

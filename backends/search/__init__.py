@@ -4,29 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from plainopt.backends.numerics.job import Candidate, Job, Start, Status
-from plainopt.backends.search import alternation, assignments, consensus, counting, equations, manifolds, phases
+from plainopt.backends.numerics.job import Backend, Candidate, Conditioning, Job, Start, Status
+from plainopt.backends.search.families import FAMILIES, recognised
 from plainopt.backends.search.method import Method
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
-FAMILIES = (consensus, counting, manifolds, phases, alternation, assignments, equations)
 
-
-def _method(job: Job) -> Method | None:
-    """Of the first family that recognises the model, or of the one whose method is asked for."""
-    families = [family for family in FAMILIES if job.options.method in (None, *family.METHODS)]
-    return next((found for family in families if (found := family.recognised(job))), None)
-
-
-class Search:
+class Search(Backend):
     name = "search"
-    methods = tuple(name for family in FAMILIES for name in family.METHODS)
+    methods = tuple(name for family in FAMILIES for name in family.methods)
+    randomised = True
 
     def declines(self, job: Job) -> Reason | None:
         structure, asked = job.structure, job.options.method
         if structure.kind == "lp" or not (structure.nonconvex or structure.integers):
             return Reason(OBJECTIVE, "and the constraints are convex, so there is nothing to search for")
-        if (method := job.shared(_method)) and asked in (None, method.name):
+        if (method := job.shared(recognised)) and asked in (None, method.name):
             return None
         if structure.integers:
             return Reason(structure.integers[0], "is integer, and search takes integers only as an assignment of rows")
@@ -38,12 +31,18 @@ class Search:
     def method(self, job: Job) -> str:
         return self._chosen(job).name
 
+    def conditioning(self, job: Job) -> Conditioning:
+        return Conditioning(False, False, False)  # Other unknowns would hide the structure.
+
     def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         if job.box.contradicts:
             return iter([Candidate(Status.INFEASIBLE, self.method(job))])
         return self._chosen(job).solve(start)
 
     def _chosen(self, job: Job) -> Method:
-        method = job.shared(_method)
+        method = job.shared(recognised)
         assert method
         return method
+
+
+BACKEND = Search()

@@ -9,6 +9,7 @@ import numpy as np
 
 from plainopt.backends import driver
 from plainopt.backends.driver import conditioning
+from plainopt.backends.driver.choice import BY_NAME
 from plainopt.backends.driver.starts import BadStart
 from plainopt.backends.driver.views.keeping import Kept
 from plainopt.backends.driver.views.residuals import rests_on
@@ -153,9 +154,9 @@ def _near(points: Array, end: Array) -> Array:
 def _paths(kept: Kept, backend: str) -> list[Path]:
     """The solve is repeated with its history; and beside it from the same start, steepest descent or else Newton."""
     structure, own = kept.structure, kept.options._replace(verbose=False)
-    if backend not in ("newton", "proximal", "search") or (path := _path(kept, own._replace(backend=backend))) is None:
+    if (path := _path(kept, own._replace(backend=backend))) is None:
         return []
-    if backend != "newton" or structure.constrained or structure.kinks:
+    if "gradient" not in BY_NAME[backend].methods or structure.constrained or structure.kinks:
         return [path]
     other = _path(kept, Options(method="newton" if path.method == "gradient" else "gradient", seed=own.seed))
     return [path, other] if other and np.array_equal(other.points[0], path.points[0]) else [path]

@@ -13,8 +13,6 @@ from plainopt.dsl.model.problem import Refusal
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.quadratics import unknowns_in
 
-METHODS: tuple[str, ...] = ("lloyd", "alternation")
-
 
 def _may_choose(structure: Structure) -> bool:
     return bool(structure.integers) or any(node.op is LARGEST for _, node in structure.terms)

@@ -17,7 +17,6 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Cone
 
-METHODS: tuple[str, ...] = ("reassignment",)
 MOST_LEVELS = 4 * 10**6  # Numbers that an enumeration may hold at once.
 
 
@@ -38,7 +37,7 @@ def _reader(structure: Structure) -> Callable[[Job], Choices | None] | None:
 
 
 class Reassignment:
-    name, suits = METHODS[0], True
+    name, suits = "reassignment", True
 
     def __init__(self, choices: Choices) -> None:
         self.choices, self.job = choices, choices.job

@@ -15,8 +15,6 @@ from plainopt.backends.search.method import Method
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
-METHODS: tuple[str, ...] = ("ransac",)
-
 MISSES = 1e-4, 2e-3  # The chance that no sample was all inliers is the tolerance, within these.
 FIRST_BATCH, MOST_SAMPLES = 64, 100_000
 HARD = 4  # Times as many samples are drawn where a fit may miss its solution, but the most are fewer.

@@ -30,8 +30,6 @@ from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
 from plainopt.dsl.structure.form import Cone
 
-METHODS = ("best_subset", "segments", "reweighted", "fixed_rank", "projections", "separation", "proximal_newton")
-
 
 def recognised(job: Job) -> Method | None:
     structure = job.structure

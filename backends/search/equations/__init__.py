@@ -15,8 +15,6 @@ from plainopt.dsl.core.tree import varies, walk
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Cone
 
-METHODS: tuple[str, ...] = (SemismoothNewton.name, ProjectedNewton.name)
-
 
 def recognised(job: Job) -> Method | None:
     structure = job.structure

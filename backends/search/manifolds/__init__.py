@@ -26,7 +26,7 @@ from plainopt.dsl.core.tree import Node, Rewriter
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.normalise import reassociated
 
-METHODS = EIGENVECTORS, PROCRUSTES, TRUST_REGION = ("eigenvectors", "procrustes", "riemannian_trust_region")
+EIGENVECTORS, PROCRUSTES, TRUST_REGION = ("eigenvectors", "procrustes", "riemannian_trust_region")
 
 
 def recognised(job: Job) -> Method | None:

@@ -20,7 +20,6 @@ from plainopt.backends.search.phases.retrieval import Frame, Misfit, Rounded, de
 from plainopt.dsl.core.matrix import Array
 
 NAME = "phase_retrieval"
-METHODS: tuple[str, ...] = (NAME,)
 
 ROUGH, FINE = 1e-2, 1e-12  # The gains at which descent has stalled, in the search and at the end.
 MATCHED = 1e-12  # With this share of the energy left over, no other basin can be better by much.

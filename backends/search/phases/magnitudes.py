@@ -10,6 +10,7 @@ from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.optimality import Bounds
 from plainopt.backends.proximal.affine import map_of
 from plainopt.backends.proximal.maps import Map
+from plainopt.backends.search.families import mixes
 from plainopt.dsl.atoms.losses import Loss
 from plainopt.dsl.atoms.piecewise import ABS
 from plainopt.dsl.atoms.reductions import Norm2
@@ -17,10 +18,9 @@ from plainopt.dsl.atoms.transforms import Correlate
 from plainopt.dsl.calculus.layout import Jacobians, Layout
 from plainopt.dsl.calculus.smooth import Smooth
 from plainopt.dsl.core.arithmetic import NOTHING, ONE, SQUARE, Imaginary, Real
-from plainopt.dsl.core.linear import Concatenate, Reshape, SegmentSum, Sum, broadcast, concatenate, flatten
+from plainopt.dsl.core.linear import Concatenate, Reshape, broadcast, concatenate, flatten
 from plainopt.dsl.core.matrix import Array, add_up
-from plainopt.dsl.core.products import PRODUCT
-from plainopt.dsl.core.tree import Node, Rewriter, unknown, varies, walk
+from plainopt.dsl.core.tree import Node, Rewriter, unknown, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Cone, is_linear_in_children, sum_of
@@ -79,13 +79,6 @@ def _whole(parts: list[Node]) -> Node | None:
     return parts[0].children[0] if parts[0].children == parts[1].children else None
 
 
-def _mixes(node: Node) -> bool:
-    return any(
-        inner.degree and (inner.op is PRODUCT or inner.op.opaque or isinstance(inner.op, (Correlate, Sum, SegmentSum)))
-        for inner in walk([node], enter=varies)
-    )
-
-
 def _reading(residual: Node, weight: Node) -> Reading | None:
     def is_open(node: Node) -> bool:
         return node.degree > 1 and is_linear_in_children(node)
@@ -99,7 +92,7 @@ def _reading(residual: Node, weight: Node) -> Reading | None:
         signal = inner if len(atoms) == 1 else _whole([node.children[0] for node in atoms])
     elif len(atoms) == 1 and type(first.op) is Norm2 and isinstance(inner.op, Concatenate):
         signal = _whole(list(inner.children))
-    if signal is None or residual.complex or any(node.size != signal.size for node in atoms) or not _mixes(signal):
+    if signal is None or residual.complex or any(node.size != signal.size for node in atoms) or not mixes(signal):
         return None
     leaf, zero = unknown(first.shape), broadcast(NOTHING, first.shape)
     residuals = [Rewriter(replace={node: leaf if node is own else zero for node in atoms})(residual) for own in atoms]
@@ -114,7 +107,7 @@ def pattern(structure: Structure) -> Pattern | None:
         return None
     general = form.general
     supports = [condition.argument for condition in general if condition.argument.degree <= 1]
-    if any(condition.cone is not Cone.ZERO for condition in general) or any(map(_mixes, supports)):
+    if any(condition.cone is not Cone.ZERO for condition in general) or any(map(mixes, supports)):
         return None
     residuals = [(condition.argument, ONE) for condition in general if condition.argument.degree > 1]
     is_length = len(terms) == 1 and type(terms[0].node.op) is Norm2 and terms[0].node.size == 1

@@ -1,0 +1,140 @@
+"""A job read as pieces, the methods that can take it, and their runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from plainopt.backends.numerics.budget import OutOfTime
+from plainopt.backends.numerics.functions import LARGEST_DENSE
+from plainopt.backends.numerics.job import Candidate, Job, Status
+from plainopt.backends.numerics.optimality import NO_MINIMUM
+from plainopt.backends.proximal import FEWEST_SMOOTH
+from plainopt.backends.proximal.clock import Clock
+from plainopt.backends.proximal.composite import Answer, Composite
+from plainopt.backends.proximal.descent import Descent, losses_of
+from plainopt.backends.proximal.interior import Interior, is_piecewise
+from plainopt.backends.proximal.maps import Blocks, Choice, Function
+from plainopt.backends.proximal.penalty import Penalty
+from plainopt.backends.proximal.pieces import Kinked, Semidefinite, Square
+from plainopt.backends.proximal.pivots import pivots_for
+from plainopt.backends.proximal.recognise import Unfit
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
+from plainopt.dsl.structure.classify import Structure
+
+MOST_PIECES = 20  # Each costs a few calls in each iteration.
+LARGE_SMOOTH, LARGE_LINEAR = 200_000, 20_000  # Entries of data from which newton and HiGHS are slower.
+LARGE_CONE = 10  # The order up to which an interior point is fast enough.
+SMALL_SPLIT, FEW_SWEEPS, MOST_SWEEPS = 1000, 1500, 100_000  # With so few unknowns, cvxpy is soon the faster way.
+NOT_FOUND = Reason(OBJECTIVE, "has no minimum that proximal could find; cvxpy can show whether there is one")
+NEEDS = {
+    "working_set": "is no smooth loss plus penalties on the unknowns themselves",
+    "mehrotra": f"is not made of squares and linear pieces in at most {LARGEST_DENSE:,} unknowns",
+}
+
+
+class Reading:
+    """The model as pieces, and the methods that can take it, the best first."""
+
+    def __init__(self, job: Job) -> None:
+        self.model = model = Composite(job)
+        self.penalty = Penalty(model)
+        self.losses = losses_of(model, self.penalty)
+        piecewise = all(map(is_piecewise, model.pieces)) and model.n <= LARGEST_DENSE
+        explicit = all(isinstance(p.map, (Blocks, Choice)) or p.map.height * model.n <= 1e5 for p in model.pieces)
+        equations = sum(p.map.height for p in model.pieces if isinstance(p, Kinked) and p.is_equation)
+        can = {
+            "working_set": self.losses,
+            "mehrotra": piecewise and explicit and equations <= LARGEST_DENSE,
+            "admm": True,
+        }
+        self.methods = [name for name, able in can.items() if able and job.options.method in (None, name)]
+
+    @cached_property
+    def dense_entries(self) -> int:
+        return sum(p.map.stored for p in self.model.pieces if isinstance(p.map, Blocks) and p.map.is_dense)
+
+    @property
+    def has_operator(self) -> bool:
+        return any(isinstance(p.map, Function) and p.map.height >= LARGE_LINEAR for p in self.model.pieces)
+
+    def suits(self, structure: Structure) -> bool:
+        pieces, first = self.model.pieces, self.methods[0]
+        if structure.kind == "lp":
+            return self.dense_entries >= LARGE_LINEAR * (1 if first == "mehrotra" else 10) or self.has_operator
+        if not (structure.constrained or structure.kinks or structure.semidefinite):
+            # A plain linear fit needs its Gram matrix for the error bars, and has its answer then.
+            plain = (
+                all(isinstance(p, Square) and not isinstance(p.map, Choice) for p in pieces) and not self.penalty.boxed
+            )
+            large = (
+                self.model.n >= FEWEST_SMOOTH
+                and sum(p.map.stored for p in pieces if isinstance(p.map, Blocks)) >= LARGE_SMOOTH
+            )
+            return first == "working_set" and large and not plain
+        if first == "working_set":
+            return True
+        if first == "mehrotra":
+            return self.dense_entries > 0 or bool(structure.kinks)
+        cones = [piece.argument.shape[-1] for piece in pieces if isinstance(piece, Semidefinite)]
+        return len(self.penalty.rest) <= MOST_PIECES and (
+            bool(structure.kinks) or max(cones, default=0) > LARGE_CONE or self.model.n > LARGEST_DENSE
+        )
+
+    def answers(self, method: str, clock: Clock) -> Iterator[Answer]:
+        if method == "working_set" and self.losses:
+            return Descent(self.model, self.penalty, self.losses, clock).answers()
+        if method == "mehrotra":
+            return Interior(self.model, clock).answers()
+        from plainopt.backends.proximal.splitting import Splitting
+
+        options = clock.job.options
+        has_successor = options.backend == "auto" and options.method is None
+        has_successor &= self.model.n <= SMALL_SPLIT or clock.job.structure.kind == "lp"
+        return Splitting(self.model, self.penalty, clock, FEW_SWEEPS if has_successor else MOST_SWEEPS).answers()
+
+
+def refusal(job: Job) -> Reason | None:
+    try:
+        reading = job.shared(Reading)
+    except Unfit as unfit:
+        return unfit.reason
+    method = job.options.method
+    return Reason(OBJECTIVE, f"{NEEDS[method]}, which {method} needs") if method and not reading.methods else None
+
+
+def candidates(job: Job) -> Iterator[Candidate]:
+    reading = job.shared(Reading)
+    model, clock = reading.model, Clock(reading.model)
+    if job.box.contradicts:
+        yield Candidate(Status.INFEASIBLE, reading.methods[0])
+        return
+
+    def claimed(method: str, answer: Answer | Status, legacy: object = None) -> Candidate:
+        candidate = Candidate(answer, method) if isinstance(answer, Status) else model.candidate(method, answer)
+        candidate.legacy = legacy
+        candidate.iterations, candidate.history = clock.iterations, list(clock.history)
+        return candidate
+
+    near = job.neighbour if job.neighbour and job.neighbour.method == reading.methods[0] == "working_set" else None
+    for method in reading.methods:
+        try:
+            if near and near.legacy is not False and near.x is not None and method == near.method:
+                pivots = pivots_for(model, reading.penalty, reading.losses or [], near.legacy)
+                descent = Descent(model, reading.penalty, reading.losses or [], clock)
+                if warm := descent.answer_near(model.kept(near.x), pivots):
+                    yield claimed(method, warm, pivots)
+            for answer in reading.answers(method, clock):
+                if (candidate := claimed(method, answer, False if near else None)).status is Status.FAILED:
+                    yield replace(candidate, warnings=[NO_MINIMUM])
+                    return
+                yield candidate
+        except np.linalg.LinAlgError:
+            continue
+        except (OutOfTime, KeyboardInterrupt):
+            yield claimed(method, clock.latest()._replace(status=Status.LIMIT) if clock.latest else Status.LIMIT)
+            return
+    yield replace(claimed(reading.methods[-1], Status.FAILED), warnings=[NOT_FOUND])
