@@ -7,16 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from plainopt.backends.newton import Newton
-from plainopt.backends.numerics.job import Backend, Job, Options, Start, Status
-from plainopt.backends.proximal import Proximal
-from plainopt.dsl.core.arithmetic import NOTHING, SQUARE
+from plainopt.backends.numerics.job import Job, Options, Status
+from plainopt.backends.search.subproblems import engine_for, first_candidate, sides_of, subproblem
+from plainopt.dsl.core.arithmetic import SQUARE
 from plainopt.dsl.core.linear import Reshape, broadcast, reshape
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Node, Rewriter, Slot, constant
-from plainopt.dsl.core.values import Facts, Values
-from plainopt.dsl.model.problem import Constraint, Problem, Variable
-from plainopt.dsl.structure.classify import Structure
+from plainopt.dsl.core.tree import Node, Rewriter, Slot
+from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.form import Condition, Term
 from plainopt.dsl.structure.quadratics import unknowns_in
 
@@ -58,15 +55,9 @@ class Block:
             for node in typical
             if node not in nodes
         }
-        as_data, form = Rewriter(replace=slots), job.structure.form
-        lower, upper = form.layout.unpack(job.box.lower), form.layout.unpack(job.box.upper)
-        variables = [
-            Variable(c.variable.id, c.node, _bound(lower[c.node]), _bound(upper[c.node]))
-            for c in form.coordinates
-            if c.node in nodes
-        ]
-        constraints = [Constraint(c.id, z := as_data(c.argument), c.cone.value, NOTHING, z) for c in conditions]
-        self.structure = Structure(Problem(variables, as_data(objective), False, constraints), Facts(self._values()))
+        as_data, sides = Rewriter(replace=slots), {node: pair for node, pair in sides_of(job).items() if node in nodes}
+        conditions = [condition._replace(argument=as_data(condition.argument)) for condition in conditions]
+        self.structure = subproblem(as_data(objective), conditions, sides, self._values())
 
     def _values(self) -> Values:
         values = Values(self.job.values.inputs)
@@ -78,32 +69,20 @@ class Block:
         tolerance = min(self.job.options.tolerance, 1e-6) / 10
         return Job(self.structure, self._values(), Options(tolerance=tolerance, time_limit=self.job.seconds_left))
 
-    def engine(self, job: Job) -> Backend | None:
-        """newton first where it is at home, since it can begin at the last answer."""
-        engines: list[Backend] = [Proximal(), Newton()] if self.structure.constrained else [Newton(), Proximal()]
-        return None if self.structure.nonconvex else next((e for e in engines if not e.declines(job)), None)
-
     @property
     def is_solvable(self) -> bool:
-        return self.engine(self.job_at({})) is not None
+        return engine_for(self.job_at({}), newton_first=not self.structure.constrained) is not None
 
     def solved(self, point: Point) -> dict[Node, Array]:
         """The point with this block at its best, or as it was if the engine has no answer."""
-        job, layout = self.job_at(point), self.structure.form.layout
+        layout = self.structure.form.layout
         x = layout.pack({node: point[node] for node in self.nodes})
-        if (engine := self.engine(job)) is None:
+        # newton first where it is at home, since it can begin at the last answer.
+        found = first_candidate(self.job_at(point), x, newton_first=not self.structure.constrained)
+        if found is None or found.x is None or found.status is Status.FAILED:
             return dict(point)
-        found = next(engine.solve(job, Start(job, 0, lambda: x)))
-        if found.stopped:
-            raise KeyboardInterrupt
-        if found.x is None or found.status is Status.FAILED or not np.isfinite(found.x).all():
-            return dict(point)
-        return {**point, **layout.unpack(np.clip(found.x, job.box.lower, job.box.upper))}
+        return {**point, **layout.unpack(found.x)}
 
 
 def _held_value(held: Point, node: Node, inputs: object) -> Array:
     return held[node]
-
-
-def _bound(limits: Array) -> Node | None:
-    return constant(limits) if np.isfinite(limits).any() else None

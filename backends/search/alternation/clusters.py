@@ -14,6 +14,7 @@ from plainopt.backends.search.alternation.blocks import Block, Point, conditions
 from plainopt.backends.search.alternation.lloyd import MOST_STEPS, Lloyd
 from plainopt.backends.search.alternation.picks import Choices, Minima
 from plainopt.backends.search.alternation.sweeps import Sweeping
+from plainopt.backends.search.seeds import turns
 from plainopt.dsl.atoms.distances import SquaredDistances
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
@@ -127,8 +128,7 @@ class Mixture(Sweeping):
         """As in k-means++, each pick is fitted to a few rows, drawn by what they cost under the picks before it."""
         labels, odds = np.full(self.choices.n, -1), np.ones(self.choices.n)
         for j in range(self.choices.k):
-            turns = np.where(labels < 0, random.exponential(size=len(odds)) / (odds + 1e-300), np.inf)
-            labels[np.argsort(turns)[: self.few]] = j
+            labels[np.argsort(np.where(labels < 0, turns(odds, random), np.inf))[: self.few]] = j
             point = self._fitted(point, labels)
             nearest = self.choices.costs(point)[:, : j + 1].min(axis=1)
             odds = nearest - min(nearest.min(), 0)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from plainopt.backends.search.seeds import greedy_seed
 from plainopt.dsl.core.matrix import Array
 
 BLOCK = 80_000  # Distances at a time.
@@ -44,19 +45,19 @@ class Lloyd:
         return np.column_stack([-2 * scaled, np.einsum("ij,ij->i", scaled, scaled)]).astype(self.columns.dtype)
 
     def seeds(self, random: np.random.Generator) -> Array:
-        """Greedy k-means++: of a few points drawn by their cost, the one that lowers the total most."""
+        """By greedy k-means++."""
         chosen, nearest = list[int](), np.full(self.n, np.inf)
         own = (self.squares / self.unit**2).astype(self.columns.dtype)
-        for j in range(self.k):
-            odds = np.cumsum(self.weights * nearest if j else self.weights)
-            draws = odds[-1] * random.random(4 + int(2 * math.log(self.k)) if j else 1)
-            tried = np.minimum(np.searchsorted(odds, draws), self.n - 1)
-            costs = self._scorer(self.points[tried] - self.origin) @ self.columns
+
+        def costs_with(tried: Array) -> Array:
+            costs: Array = self._scorer(self.points[tried] - self.origin) @ self.columns
             costs += own
-            np.clip(costs, 0, nearest.astype(costs.dtype), out=costs)
-            best = int(np.argmin(costs @ self.weights.astype(costs.dtype)))
-            chosen.append(tried[best])
-            nearest = costs[best]
+            return np.clip(costs, 0, nearest.astype(costs.dtype), out=costs)
+
+        for j in range(self.k):
+            odds = self.weights * nearest if j else self.weights
+            row, nearest = greedy_seed(odds, self.weights, costs_with, self.k if j else 1, random)
+            chosen.append(row)
             if self.weights @ nearest * self.unit**2 < SINGLE_RESOLVES * self.spread and self._doubled():
                 return self.seeds(random)
         return self.points[chosen]

@@ -11,6 +11,7 @@ from plainopt.backends.numerics.job import Job, Start
 from plainopt.backends.search.alternation.blocks import Block, Point, conditions_on, generic_point
 from plainopt.backends.search.alternation.blocksteps import Product, Stepper, product_of, stepper_of, variable_of
 from plainopt.backends.search.alternation.sweeps import Sweeping
+from plainopt.backends.search.seeds import turns
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
 from plainopt.dsl.structure.form import sum_of
@@ -94,7 +95,7 @@ class Multiconvex(Sweeping):
         odds = squares = np.einsum("ij,ij->j", residual, residual)
         length = np.linalg.norm(atoms, axis=1).mean() or 1.0
         for j in which if squares.any() else ():
-            column = int(np.argmin(random.exponential(size=len(odds)) / (odds**2 + 1e-300)))
+            column = int(np.argmin(turns(odds**2, random)))
             direction = residual[:, column] / (math.sqrt(squares[column]) or 1)
             atoms[j], odds = length * direction, np.minimum(odds, np.abs(squares - (direction @ residual) ** 2))
         return self._inside(point)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from plainopt.backends.search.assignments.choices import ROUNDING, Choices
+from plainopt.backends.search.seeds import greedy_seed
 from plainopt.dsl.calculus.derivatives import gradient, magnitude
 from plainopt.dsl.core.matrix import Array, Sparse
 from plainopt.dsl.core.tree import varies, walk
@@ -156,17 +157,18 @@ class Clusters(Changes):
         def distances(rows: Array) -> Array:
             return np.asarray(2 * self.pairs[rows] - self.diagonal - self.diagonal[rows, None])
 
+        def costs_with(tried: Array) -> Array:
+            return np.asarray(np.minimum(distances(tried), nearest))
+
         centres = [int(random.integers(n))]
         nearest, labels = distances(np.array(centres))[0], np.zeros(n, int)
         for label in range(1, k):
             odds = nearest - nearest.min()
             odds += 1e-12 * odds.max() or 1
             odds[centres] = 0
-            tried = random.choice(n, 4 + 2 * int(math.log(k)), p=odds / odds.sum())
-            closer = np.minimum(distances(tried), nearest)
-            best = closer.sum(axis=1).argmin()
-            centres.append(tried[best])
-            labels[closer[best] < nearest], nearest = label, closer[best]
+            row, closer = greedy_seed(odds, np.ones(n), costs_with, k, random)
+            centres.append(row)
+            labels[closer < nearest], nearest = label, closer
         labels[centres] = np.arange(k)
         return np.where(self.choices.allowed[self.choices.rows, labels], labels, super().seed(random))
 

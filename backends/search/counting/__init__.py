@@ -11,7 +11,7 @@ from plainopt.backends.proximal.affine import map_of, peeled
 from plainopt.backends.proximal.maps import Blocks, Choice
 from plainopt.backends.proximal.pieces import Ball, Kinked, Norm, Piece, Smooth, Square
 from plainopt.backends.proximal.recognise import Unfit
-from plainopt.backends.search.counting.counts import Parts, attempt, derived, parts_of
+from plainopt.backends.search.counting.counts import Parts, derived, parts_of, taker
 from plainopt.backends.search.counting.projections import Projections
 from plainopt.backends.search.counting.ranks import Matrices, Ranks
 from plainopt.backends.search.counting.redescending import Redescending, levelling, stand_in
@@ -116,8 +116,8 @@ def _of_entries(job: Job, parts: Parts, prices: Array, most: int) -> Method | No
             return Segments(job, weights, targets, prices[np.argsort(first)], most)
     if losses and is_subset and not _is_boxed(job) and all(_is_tractable(loss) for loss in losses):
         return Subsets(job, parts, losses, first, prices, most)
-    _, engine = attempt(job, derived(job, parts.objective, parts.conditions))
-    return Supports(job, parts, ties, prices, most) if engine else None
+    convex = derived(job, parts.objective, parts.conditions)
+    return Supports(job, parts, ties, prices, most) if taker(job, convex) else None
 
 
 def _is_tractable(loss: Smooth) -> bool:
@@ -144,7 +144,7 @@ def _of_rank(job: Job, parts: Parts, prices: Array, most: int) -> Method | None:
         if losses and job.options.method != "projections":
             return Ranks(job, parts, space, losses, (prices.item(), most), allowance)
     method = Projections(job, rest, space, prices.item(), most)
-    return method if attempt(job, method.pulled(np.zeros(layout.size), 1.0))[1] else None
+    return method if taker(job, method.pulled(np.zeros(layout.size), 1.0)) else None
 
 
 def _squared(job: Job, length: Piece) -> list[Smooth]:

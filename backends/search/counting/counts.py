@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from plainopt.backends.newton import Newton
-from plainopt.backends.numerics.job import Candidate, Job, Options, Start, Status
-from plainopt.backends.proximal import Proximal
+from plainopt.backends.numerics.job import Backend, Candidate, Job, Options, Start, Status
 from plainopt.backends.proximal.pieces import Piece
 from plainopt.backends.proximal.recognise import recognised
 from plainopt.backends.search.clock import STOPS, Clock
 from plainopt.backends.search.rays import unless_endless
+from plainopt.backends.search.subproblems import Sides, engine_for, first_candidate, sides_of, subproblem
 from plainopt.dsl.atoms.matrices import Rank
 from plainopt.dsl.atoms.reductions import Nonzero
 from plainopt.dsl.core.arithmetic import NOTHING
 from plainopt.dsl.core.linear import broadcast, concatenate, flatten, total
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Node, Rewriter, constant, varies, walk
-from plainopt.dsl.core.values import Facts
-from plainopt.dsl.model.problem import OBJECTIVE, Constraint, Problem, Reason, Variable
+from plainopt.dsl.core.tree import Node, Rewriter, varies, walk
+from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.form import Condition, Cone, Form, sum_of, terms_of
 
@@ -95,45 +93,26 @@ def conditions_of(structure: Structure) -> list[Condition]:
     return [condition for condition in structure.form.conditions if not _has_count(condition.argument)]
 
 
-def derived(
-    job: Job, objective: Node, conditions: Sequence[Condition], bounds: Mapping[Node, tuple[Array, Array]] | None = None
-) -> Structure:
+def derived(job: Job, objective: Node, conditions: Sequence[Condition], bounds: Sides | None = None) -> Structure:
     """Another model in the same unknowns and box, or in those that `bounds` has."""
-    layout = job.structure.form.layout
-    bounds = bounds or {
-        v: (job.box.lower[layout.stretch(v)], job.box.upper[layout.stretch(v)]) for v in layout.variables
-    }
-    variables = []
-    for node, sides in bounds.items():
-        lower, upper = (constant(side.reshape(node.shape)) if np.isfinite(side).any() else None for side in sides)
-        variables.append(Variable(1, node, lower, upper))
-    constraints = [Constraint(c.id, c.argument, c.cone.value, NOTHING, c.argument) for c in conditions]
-    return Structure(Problem(variables, objective, False, constraints), Facts(job.values.at({})))
+    return subproblem(objective, conditions, bounds or sides_of(job), job.values.at({}))
 
 
-def attempt(
-    job: Job, structure: Structure, tolerance: float = 1e-6, most: int = 300
-) -> tuple[Job, Proximal | Newton | None]:
-    """A solve of a derived model within the time that is left, and the engine that takes it, if it is convex."""
+def _part(job: Job, structure: Structure, tolerance: float = 1e-6, most: int = 300) -> Job:
     options = Options("proximal", tolerance=tolerance, time_limit=job.seconds_left, max_iterations=most)
-    part = Job(structure, job.values.at({}), options)
-    engines: tuple[Proximal | Newton, ...] = () if structure.nonconvex else (Proximal(), Newton())
-    return part, next((engine for engine in engines if not engine.declines(part)), None)
+    return Job(structure, job.values.at({}), options)
+
+
+def taker(job: Job, structure: Structure) -> Backend | None:
+    """The engine that would solve a derived model."""
+    return engine_for(_part(job, structure))
 
 
 def minimiser(job: Job, structure: Structure, tolerance: float = 1e-6, most: int = 300) -> Array | None:
-    """The point that so many iterations reach, which need not be feasible."""
-    part, engine = attempt(job, structure, tolerance, most)
-    if engine is None:
-        return None
-    origin = np.clip(0.0, part.box.lower, part.box.upper)
-    found = next(engine.solve(part, Start(part, 0, lambda: origin)))
-    cut_short = found.status is Status.LIMIT and found.iterations < most and part.seconds_left
-    if found.stopped or (cut_short and engine.name == "proximal"):
-        raise KeyboardInterrupt  # The engine has caught it.
-    if found.x is None or not np.isfinite(found.x).all():
-        return None
-    return np.asarray(np.clip(found.x, part.box.lower, part.box.upper))
+    """The point that so many iterations reach within the time that is left. It need not be feasible."""
+    part = _part(job, structure, tolerance, most)
+    found = first_candidate(part, np.clip(0.0, part.box.lower, part.box.upper))
+    return found.x if found else None
 
 
 class Hunt:

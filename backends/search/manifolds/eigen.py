@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plainopt.backends.search.krylov import spans
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.values import dense
 
@@ -52,30 +53,23 @@ def _lanczos(
 ) -> Leading:
     n = len(vector)
     most, due = min(n - 1, max(MOST_STEPS, 4 * count)), count + 3
-    basis, images, projected = np.empty((most, n)), np.empty((most, n)), np.empty((most, most))
-    for k in range(1, most + 1):
-        tick()
-        basis[k - 1] = vector / math.sqrt(vector @ vector)
-        image = images[k - 1] = sign * (matrix @ basis[k - 1])
-        known = basis[:k]
-        projected[k - 1, :k] = projected[:k, k - 1] = known @ image
-        vector = image - projected[k - 1, :k] @ known
-        if vector @ vector <= 1e-24 * (image @ image):  # The span is invariant, so go on outside it.
-            vector = np.random.default_rng(k).standard_normal(n)
-            vector -= (known @ vector) @ known
-        vector -= (known @ vector) @ known
+    tick()
+    for k, span in enumerate(spans(lambda v: sign * (matrix @ v), vector, most), 1):
+        basis, images, projected, ahead, _ = span
         if k < min(due, most):
+            tick()
             continue
         due = k + 1 + k // 12
-        ritz, mixes = np.linalg.eigh(projected[:k, :k])
+        ritz, mixes = np.linalg.eigh(projected)
         values, mixes = ritz[::-1][:count], mixes[:, ::-1][:, :count]
         size = max(abs(values.sum() + offset), 1e-6 * np.abs(ritz).max()) or 1.0
         margin = MARGIN * (values[-1] - ritz[-count - 1])
-        owed = float((vector @ image) ** 2 / (vector @ vector) * (mixes[-1] @ mixes[-1]))
+        owed = float((ahead @ images[-1]) ** 2 / (ahead @ ahead) * (mixes[-1] @ mixes[-1]))
         if owed <= tolerance * size * min(tolerance * size, margin / 2):
             break
-    vectors = basis[:k].T @ mixes
-    owed = float(np.square(images[:k].T @ mixes - vectors * values).sum())
+        tick()
+    vectors = basis.T @ mixes
+    owed = float(np.square(images.T @ mixes - vectors * values).sum())
     room = values[-1] - _ceiling(matrix, sign, values, owed)
     if not (room > 0 and owed <= tolerance * size * room):
         worthwhile = n <= LARGEST_DENSE and owed < tolerance * size * margin and margin > 1e-10 * np.abs(ritz).max()

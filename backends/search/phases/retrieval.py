@@ -12,6 +12,7 @@ from plainopt.backends.newton.lines import LimitedMemory, wolfe
 from plainopt.backends.numerics.functions import Function, Point
 from plainopt.backends.numerics.optimality import Bounds
 from plainopt.backends.numerics.quadratics import TINY, cholesky
+from plainopt.backends.search.krylov import spans
 from plainopt.backends.search.phases.magnitudes import Measurements
 from plainopt.dsl.core.matrix import Array
 
@@ -162,18 +163,15 @@ def spectral(seen: Measurements, frame: Frame, random: np.random.Generator, tick
     shares = intensities / max(intensities[measured].mean(), TINY)
     surplus = math.sqrt(measured.sum() * (1 + (seen.dtype is complex)) / free.sum()) - 1
     pulls = rows * (shares - 1) / (shares + max(surplus, 0.2))
-    basis = np.zeros((min(LANCZOS_STEPS, free.sum()), len(free)))
-    projected = np.zeros((len(basis), len(basis)))
-    vector: Array = free * random.standard_normal(len(free))
-    for k in range(len(basis)):
-        basis[k] = vector / np.linalg.norm(vector)
-        tick(basis[k], math.inf)
-        vector = free * frame.pulled(seen.backward(pulls * seen.forward(frame.outer(basis[k]))))
-        projected[k] = basis @ vector
-        vector = vector - projected[k] @ basis
-        if not np.linalg.norm(vector) > 1e-7 * np.abs(projected).max():
+
+    def times(vector: Array) -> Array:
+        tick(vector, math.inf)
+        return np.asarray(free * frame.pulled(seen.backward(pulls * seen.forward(frame.outer(vector)))))
+
+    for span in spans(times, free * random.standard_normal(len(free)), min(LANCZOS_STEPS, free.sum())):
+        if span.is_invariant:
             break
-    y = np.linalg.eigh(projected[: k + 1, : k + 1])[1][:, -1] @ basis[: k + 1]
+    y = np.linalg.eigh(span.projected)[1][:, -1] @ span.basis
     y *= math.sqrt(intensities.sum() / max(rows @ np.abs(seen.forward(frame.outer(y))) ** 2, TINY))
     return max(frame.bounds.clip(y), frame.bounds.clip(-y), key=lambda point: float(point @ point))
 
