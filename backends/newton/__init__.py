@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from plainopt.backends.numerics.job import Backend, Candidate, Conditioning, Job, Start
+from plainopt.backends.numerics.job import AS_WRITTEN, Backend, Candidate, Conditioning, Job, Start
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
@@ -48,13 +48,13 @@ class Newton(Backend):
         """Damped Newton steps mind no units, nor linear fits any offset. A named method gets the model as it is."""
         structure, options = job.structure, job.options
         if options.method is not None or options.step is not None:
-            return Conditioning(False, False, False)
+            return AS_WRITTEN
         if structure.constrained or structure.kinks:
             return Conditioning()
         has_starts = not structure.nonconvex or all(v.start is not None for v in structure.problem.variables)
         is_linear_fit = structure.is_least_squares and structure.form.objective.degree == 2
         if is_linear_fit or (structure.nonconvex and has_starts):
-            return Conditioning(False, False, False)
+            return AS_WRITTEN
         return Conditioning(scale=not has_starts)
 
     def solve(self, job: Job, start: Start) -> Iterator[Candidate]:

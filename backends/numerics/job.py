@@ -160,6 +160,9 @@ class Conditioning(NamedTuple):
     scale: bool = True
 
 
+AS_WRITTEN = Conditioning(shear=False, centre=False, scale=False)
+
+
 class Backend(ABC):
     """What the driver knows of an engine. All are made on import, so each imports its numerical code only in use."""
 

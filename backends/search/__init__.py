@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from plainopt.backends.numerics.job import Backend, Candidate, Conditioning, Job, Start, Status
+from plainopt.backends.numerics.job import AS_WRITTEN, Backend, Candidate, Conditioning, Job, Start, Status
 from plainopt.backends.search.families import FAMILIES, recognised
 from plainopt.backends.search.method import Method
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
@@ -32,7 +32,7 @@ class Search(Backend):
         return self._chosen(job).name
 
     def conditioning(self, job: Job) -> Conditioning:
-        return Conditioning(False, False, False)  # Other unknowns would hide the structure.
+        return AS_WRITTEN  # Other unknowns would hide the structure.
 
     def solve(self, job: Job, start: Start) -> Iterator[Candidate]:
         if job.box.contradicts:
