@@ -18,7 +18,7 @@ from plainopt.dsl.surface.expr import Expr, Relation
 from plainopt.dsl.surface.labels import Labels
 from plainopt.grammar.errors import ModelError
 from plainopt.plan import Plan
-from plainopt.saving import check_target, replacing
+from plainopt.saving.targets import check_target, replacing
 
 SUFFIXES = (".mps", ".lp")
 UNSAFE = re.compile(r"[^\w(),.]")  # Both formats end a name at a space, and LP files at an operator or a bracket.

@@ -28,15 +28,17 @@ class Entries(NamedTuple):
     def json(self) -> Any:
         return _nested(_plain(self.array), self.axes)
 
+    def label_parts(self, rows: Array) -> list[Array]:
+        """For entries by their flat position: an array for each part of their labels, or of their indices."""
+        indices = np.unravel_index(rows, self.array.shape[: len(self.axes)]) if self.axes else ()
+        parts: list[Array] = []
+        for axis, index in zip(self.axes, indices):
+            parts += [column.take(index).labels() for column in axis.columns] if isinstance(axis, Labels) else [index]
+        return parts
+
     def labels(self, rows: Array) -> list[tuple[Any, ...]]:
-        """For entries by their flat position: the parts of their labels, or their indices."""
-        parts = []
-        for axis, index in zip(
-            self.axes, np.unravel_index(rows, self.array.shape[: len(self.axes)]) if self.axes else ()
-        ):
-            own = [column.take(index).labels() for column in axis.columns] if isinstance(axis, Labels) else [index]
-            parts += [part.tolist() for part in own]
-        return list(zip(*parts)) if parts else [()] * len(rows)
+        """The same, as a tuple for each entry."""
+        return list(zip(*(part.tolist() for part in self.label_parts(rows)))) if self.axes else [()] * len(rows)
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -89,10 +91,19 @@ def _plain(array: Array) -> Any:
 
 
 def _nested(values: Any, axes: Sequence[Axis]) -> Any:
-    if not any(isinstance(axis, Labels) for axis in axes):
-        return values
-    items = [_nested(value, axes[1:]) for value in values] if len(axes) > 1 else values
-    return keyed(zip(axes[0], items)) if isinstance(axes[0], Labels) else items
+    """Nested lists, with objects in place of those that run along labels."""
+    while axes and not isinstance(axes[-1], Labels):
+        axes = axes[:-1]
+    keys = [list(map(str, axis)) if isinstance(axis, Labels) and axis.width == 1 else None for axis in axes]
+
+    def nest(items: Any, depth: int) -> Any:
+        if depth + 1 < len(axes):
+            items = [nest(item, depth + 1) for item in items]
+        if (own := keys[depth]) is not None:
+            return dict(zip(own, items))
+        return keyed(zip(axis, items)) if isinstance(axis := axes[depth], Labels) else items
+
+    return nest(values, 0) if axes else values
 
 
 def keyed(pairs: Iterator[tuple[Any, Any]]) -> dict[str, Any]:

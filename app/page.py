@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from plainopt.grammar.syntax import Syntax
-from plainopt.saving import PAGES, check_target, replacing
+from plainopt.saving.targets import PAGE, check_target, replacing
 from plainopt.tables import Table, number, shortened, summary, tables
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _write(target: Path, statements: Sequence[Syntax], pictures: Iterable[Pictur
 def write_sweep(sweep: Sweep, target: str | os.PathLike[str]) -> None:
     from plainopt.pictures import paths
 
-    check_target(Path(target), PAGES)
+    check_target(Path(target), PAGE)
     answer = _answer(sweep.summary(), sweep.tables(), sweep.notes())
     _write(Path(target), sweep.writing()[0] if sweep.writing else [], paths.pictures(sweep), **answer)
 
@@ -87,7 +87,7 @@ def write_report(result: Result, target: str | os.PathLike[str]) -> None:
     from plainopt.explain import engines_of, why_class
     from plainopt.pictures import pictures_of
 
-    check_target(Path(target), PAGES)
+    check_target(Path(target), PAGE)
     lines = {title: words for title, words in summary(result).items() if title != "Check"}
     content = _answer(lines, tables(result), result.warnings) | {"meaning": MEANINGS.get(result.status, "")}
     check = {key: f"{figure:.1g}" if isinstance(figure, float) else figure for key, figure in result.check.items()}

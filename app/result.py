@@ -66,24 +66,17 @@ class Result:
     def of_error(error: ModelError) -> Result:
         """Only its words and place are kept: a traceback would keep the data alive."""
         check = {"violation": None, "optimality": None, "source": "model"}
-        return Result(
-            Status.ERROR,
-            "",
-            "",
-            "",
-            "",
-            None,
-            check,
-            0,
-            notes=[error.message],
-            error=ModelError(error.cause, error.mend, error.place),
-        )
+        bare = ModelError(error.cause, error.mend, error.place)
+        return Result(Status.ERROR, "", "", "", "", None, check, 0, notes=[error.message], error=bare)
 
-    def entries(self, key: str | Expr) -> Entries:
+    def name_of(self, key: str | Expr) -> str:
         name = self.names.get(key.node) if isinstance(key, Expr) else key
         if name is None:
             raise KeyError("this expression is neither a variable nor shown: add `m.show(name, expression)`")
-        if name in self.solution or name in self.displayed:
+        return name
+
+    def entries(self, key: str | Expr) -> Entries:
+        if (name := self.name_of(key)) in self:
             return self.solution[name] if name in self.solution else self.displayed[name]
         if not self.solution:
             raise KeyError(f"`{name}` has no value, since the status is {self.status}")
@@ -165,7 +158,7 @@ class Result:
 
     def to_pandas(self, name: str | Expr) -> Any:
         """A Series, or for two axes a DataFrame, with the labels as its index."""
-        return self.entries(name).pandas(name if isinstance(name, str) else name.text)
+        return self.entries(name).pandas(self.name_of(name))
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -202,11 +195,11 @@ class Result:
             "warnings": self.warnings,
         }
 
-    def save(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+    def save(self, path: str | os.PathLike[str], name: str | Expr | None = None) -> None:
         """Writes everything, or one variable or shown value, as .json, .csv, .xlsx, .npz or (one only) .npy or .png."""
         from plainopt.saving import save
 
-        save(self, path, name)
+        save(self, path, None if name is None else self.name_of(name))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Writes one HTML page with the model, the answer, its check and pictures. It needs no network."""

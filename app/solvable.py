@@ -74,8 +74,8 @@ class Solvable:
 
         With `workers`, in that many local processes; with an `executor`, such as a Dask client's, on that.
         """
-        from plainopt.sweeps import sweep
         from plainopt.sweeps.grid import grid_of
+        from plainopt.sweeps.running import sweep
 
         return sweep(self, grid_of(swept), self.inputs(data), options, _workers(workers, executor))
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len, chop_cells
-
+from plainopt.grammar.errors import display_width
 from plainopt.tables import Table, number, summary, tables
 
 if TYPE_CHECKING:
@@ -50,14 +49,23 @@ def _wrapped(text: str, indent: int, room: int) -> str:
     return f"\n{' ' * indent}".join(textwrap.wrap(text, max(room - indent, NARROWEST), break_long_words=False))
 
 
+def _folded(name: str, room: int) -> list[str]:
+    lines = [""]
+    for letter in name if display_width(name) > room else [name]:
+        if display_width(lines[-1] + letter) > room:
+            lines.append("")
+        lines[-1] += letter
+    return lines
+
+
 def _aligned(table: Table, room: int) -> list[str]:
     """Names to the left and numbers to the right. Only names fold: a number over two lines would be misread."""
     rows = [table.headings, *table.rows]
-    first, *widths = [max(map(cell_len, column)) for column in zip_longest(*rows, fillvalue="")]
-    first = min(first, max(room - sum(widths) - 2 * len(widths), NARROWEST, cell_len(table.headings[0])))
+    first, *widths = [max(map(display_width, column)) for column in zip_longest(*rows, fillvalue="")]
+    first = min(first, max(room - sum(widths) - 2 * len(widths), NARROWEST, display_width(table.headings[0])))
     lines = []
     for name, *cells in rows:
-        *above, name = chop_cells(name, first) if cell_len(name) > first else [name]
-        right = "".join(" " * (width + 2 - cell_len(cell)) + cell for cell, width in zip(cells, widths))
-        lines += [*above, (name + " " * (first - cell_len(name)) + right).rstrip()]
+        *above, name = _folded(name, first)
+        right = "".join(" " * (width + 2 - display_width(cell)) + cell for cell, width in zip(cells, widths))
+        lines += [*above, (name + " " * (first - display_width(name)) + right).rstrip()]
     return lines

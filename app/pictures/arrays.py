@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
-from rich.cells import cell_len
 
 from plainopt.backends.driver.views.keeping import Kept
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.surface.expr import Axis
 from plainopt.dsl.surface.labels import Labels
+from plainopt.grammar.errors import display_width
 from plainopt.layouts import Entries, entry_name
 from plainopt.pictures.canvas import BLUE, GREY, Picture, text
 
@@ -134,7 +134,7 @@ def _matrix(name: str, x: Array, axes: tuple[Axis, ...], given: Array | None) ->
 
 
 def _is_crowded(labels: list[str]) -> bool:
-    return len(labels) * max(map(cell_len, labels), default=0) > 55
+    return len(labels) * max(map(display_width, labels), default=0) > 55
 
 
 def _ticks(axis: Axis, length: int) -> list[str] | None:

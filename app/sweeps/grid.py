@@ -26,6 +26,7 @@ from plainopt.dsl.text.expressions import Evaluator
 from plainopt.grammar.errors import ModelError
 
 MOST_POINTS = 10**7
+PATH_LIKE = re.compile(r"\.[A-Za-z]\w*$|[/\\]\*$")
 
 
 class Axis(NamedTuple):
@@ -123,12 +124,17 @@ def _label(value: Any, otherwise: Any) -> Any:
         value = value.item()
     if isinstance(value, Real):
         return value if isinstance(value, int) else float(value)
+    if isinstance(value, complex):  # As text, since JSON has no such number.
+        return str(value).strip("()") if value.imag else value.real
     return os.fspath(value) if isinstance(value, (str, os.PathLike)) else otherwise
 
 
 def files(pattern: str) -> list[str]:
     """In the order in which people count: run2 before run10. Office's lock files are no data."""
     pattern = os.path.expanduser(pattern)
+    if os.path.isdir(pattern):
+        example = os.path.join(pattern, "*.csv")
+        raise ModelError(f"`{pattern}` is a folder.", f"Say which of its files to sweep, as in `'{example}'`.")
     found = [pattern] if os.path.isfile(pattern) else glob.glob(pattern, recursive=True)
     found = [path for path in found if os.path.isfile(path) and not os.path.basename(path).startswith("~$")]
     if not found:
@@ -137,15 +143,23 @@ def files(pattern: str) -> list[str]:
 
 
 def axis_from_text(name: str, text: str) -> Axis:
-    """Of `--sweep NAME=TEXT`: an expression, whose entries or rows are the values; or else a glob."""
+    """Of `--sweep NAME=TEXT`: an expression, whose entries or rows are the values; or else globs."""
     try:
         with np.errstate(all="ignore"):
             return _evaluated(name, text)
     except ModelError as error:
         try:
-            return _axis(name, text)
+            return _axis(name, _listed_files(text))
         except ModelError as none:
-            raise (none if re.search(r"\.[A-Za-z]\w*$|[/\\]\*$", text) else error) from None
+            raise (none if PATH_LIKE.search(text) or os.path.isdir(text) else error) from None
+
+
+def _listed_files(text: str) -> list[str]:
+    """A comma parts several patterns, unless it is in the files' names."""
+    try:
+        return files(text)
+    except ModelError:
+        return [path for pattern in text.split(",") for path in files(pattern.strip())]
 
 
 def _evaluated(name: str, text: str) -> Axis:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -57,6 +57,13 @@ class Series:
                         raise KeyboardInterrupt
                     result.seconds += share
                     yield result
+
+    def require_reported(self, names: Sequence[str], points: Iterable[Mapping[str, Any]]) -> None:
+        """That the model has these variables or shown values, at the first point where it can be built."""
+        for point in points:
+            if isinstance(ready := self._tried(self._ready, point), _Ready):
+                ready.plan.require_reported(names)
+                return
 
     def _tried(self, step: Callable[[Given], Made], given: Given) -> Made | Result:
         try:

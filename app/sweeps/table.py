@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,9 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from plainopt.dsl.core.matrix import Array
+from plainopt.dsl.surface.expr import Expr
+from plainopt.grammar.errors import nearest
 from plainopt.layouts import Entries, entry_name
 from plainopt.plan import Writing
 from plainopt.result import KEYS, Result
@@ -36,23 +40,37 @@ class Sweep(Sequence[Result]):
     @overload
     def __getitem__(self, key: int) -> Result: ...
     @overload
-    def __getitem__(self, key: slice) -> Sweep: ...
+    def __getitem__(self, key: slice | list[int] | Array) -> Sweep: ...
     @overload
-    def __getitem__(self, key: str) -> Any: ...
-    def __getitem__(self, key: int | slice | str) -> Any:
-        if isinstance(key, slice):
-            return Sweep(self.points[key], self.results[key], self.warnings, self.writing)
-        if not isinstance(key, str):
-            return self.results[key]
-        if key in self.swept:
-            return np.array([point[key] for point in self.points])
-        found = [result[key] if key in result else None for result in self.results]  # noqa: SIM401
+    def __getitem__(self, key: str | Expr) -> Any: ...
+    def __getitem__(self, key: int | slice | list[int] | Array | str | Expr) -> Any:
+        if isinstance(key, (str, Expr)):
+            return self._stacked(self._name_of(key))
+        if not isinstance(key, slice) and not np.ndim(key):
+            return self.results[operator.index(key)]  # type: ignore[arg-type]
+        rows = np.arange(len(self))[key].tolist()
+        return Sweep([self.points[k] for k in rows], [self.results[k] for k in rows], self.warnings, self.writing)
+
+    def __contains__(self, item: object) -> bool:
+        """Of a name: whether any point has such a variable or shown value."""
+        return any(item in result for result in self) if isinstance(item, str) else item in self.results
+
+    def _name_of(self, key: str | Expr) -> str:
+        return key if isinstance(key, str) else self.results[0].name_of(key)
+
+    def _stacked(self, name: str) -> Any:
+        if name in self.swept:
+            return np.array([point[name] for point in self.points])
+        found = [result[name] if name in result else None for result in self.results]  # noqa: SIM401
         if (like := next((value for value in found if value is not None), None)) is None:
-            if key in ("status", "objective"):
-                return np.array([getattr(result, key) for result in self], str if key == "status" else float)
-            raise KeyError(f"no point of the sweep has `{key}`")
-        filled = [np.full(np.shape(like), np.nan) if value is None else value for value in found]
-        return np.array(filled) if len(set(map(np.shape, filled))) == 1 else filled
+            if name in ("status", "objective"):
+                return np.array([getattr(result, name) for result in self], str if name == "status" else float)
+            near = nearest(name, [*self.swept, *self.blocks, "status", "objective"])
+            raise KeyError(f"no point of the sweep has `{name}`" + (f"; did you mean `{near}`?" if near else ""))
+        is_text = np.asarray(like).dtype.kind in "OU"
+        gap = np.full(np.shape(like), None if is_text else np.nan)[()]
+        filled = [gap if value is None else value for value in found]
+        return np.array(filled, object if is_text else None) if len(set(map(np.shape, filled))) == 1 else filled
 
     def __iter__(self) -> Iterator[Result]:
         return iter(self.results)
@@ -90,18 +108,19 @@ class Sweep(Sequence[Result]):
 
         return pd.DataFrame(self.columns())
 
-    def to_list(self) -> list[dict[str, Any]]:
-        """What `--json` prints: each result's object, after the swept names."""
+    def to_list(self, name: str | None = None) -> list[dict[str, Any]]:
+        """What `--json` prints: each result's object, after the swept names. With a `name`, only that value."""
         return [
-            {_apart(name, KEYS, "swept"): _finite(label) for name, label in point.items()} | result.to_dict()
+            {_apart(swept, KEYS, "swept"): _finite(label) for swept, label in point.items()}
+            | (result.to_dict() if name is None else _brief(result, name, self.swept))
             for point, result in zip(self.points, self.results)
         ]
 
-    def save(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+    def save(self, path: str | os.PathLike[str], name: str | Expr | None = None) -> None:
         """Writes the table as .csv or .xlsx, with all the values or only one name's; or the list as .json."""
         from plainopt.saving import save_sweep
 
-        save_sweep(self, path, name)
+        save_sweep(self, path, None if name is None else self._name_of(name))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         from plainopt.page import write_sweep
@@ -184,6 +203,12 @@ def _block(name: str, found: Sequence[tuple[int, Entries]], height: int) -> tupl
     for row, entries in found:
         values[row, indices[entries.array.shape, *map(id, entries.axes)]] = entries.flat()
     return [entry_name(name, parts) for parts in places], values
+
+
+def _brief(result: Result, name: str, swept: Sequence[str]) -> dict[str, Any]:
+    value = result.entries(name).json() if name in result else None
+    objective = result.objective if result.objective is not None and np.isfinite(result.objective) else None
+    return {"status": result.status.value, "objective": objective, _apart(name, (*OWN, *swept), "value"): value}
 
 
 def _apart(name: str, taken: Any, kind: str) -> str:

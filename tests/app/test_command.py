@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import plainopt as po
-from plainopt.command import HELP, _parser, main
+from plainopt.command import main
+from plainopt.command.arguments import HELP, _parser
 
 PRODUCTION = Path(__file__).parents[2] / "examples" / "production.opt"
 RIDGE = "param A[m, n]\nparam b[m]\nparam mu = 1\nvar x[n]\nminimize sum_squares(A @ x - b) + mu * sum_squares(x)\n"
@@ -59,7 +60,7 @@ def test_json_is_one_strict_object_and_needs_no_heavy_imports():
         {"A": 5, "B": 10},
         None,
     )
-    assert not {"cvxpy", "rich", "scipy", "pandas"} & set(done.stderr.split())
+    assert not {"cvxpy", "scipy", "pandas"} & set(done.stderr.split())
 
 
 def test_the_module_runs_and_knows_its_version():
