@@ -26,6 +26,7 @@ NUMBER = {
     )
     for mark, thousands in (".,", ",.")
 }
+MARK = re.compile("[.,，．]")
 COMPLEX = re.compile(r"\(?[-+.\d][-+.\deE ]*(?<=[\d.])[ij]\)?")
 
 
@@ -83,6 +84,6 @@ def is_number(cell: str) -> bool:
 
 def proven_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark shown by cells such as `2.5` and `1.234,5`, which can be read in one way only."""
-    marked = (cell for cell in cells if "." in cell or "," in cell or "，" in cell or "．" in cell)
+    marked = (cell for cell in filter(MARK.search, cells) if type(cell) is not Exact)
     votes = Counter(islice((marks for marks in map(marks_of, marked) if len(marks) == 1), VOTERS))
     return max(".,", key=votes.__getitem__) if votes else None

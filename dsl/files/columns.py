@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ PLAIN_INTEGER = re.compile(r"|[0０]|-?[1-9１-９][0-9０-９]{0,17}")  # Longe
 WRITTEN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 DATE_LIKE = re.compile(r"\W\d{4}|\d{4}[-/.年]")
 NUMBER_START = re.compile(r"\n[^\w\n]*(?:\d|inf|true|false)", re.IGNORECASE)
+USUAL_GAPS = dict.fromkeys(["", "NA", "N/A", "#N/A", "null", "NULL", "-"], "nan")
 INVISIBLE = "\0\u200b\ufeff"
 
 
@@ -112,8 +114,9 @@ class Column:
             return np.full(len(cells), np.nan)
         mark = self._mark or "."
         if "_" not in whole and (mark == "." or "." not in whole):  # Python would read 1_2 as 12.
+            pointed = cells if mark == "." else list(map(str.replace, cells, repeat(","), repeat(".")))
             with suppress(ValueError):
-                return np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], np.float64)
+                return np.array(list(map(USUAL_GAPS.get, pointed, pointed)), np.float64)
         return floats(np.array([parse(cell, mark) for cell in cells]))
 
     @cached_property

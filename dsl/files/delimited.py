@@ -3,16 +3,17 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 
 from plainopt.dsl.files.cells import is_number, proven_mark
 from plainopt.dsl.files.columns import Array, Column, Notation
-from plainopt.dsl.files.header import HEAD, Row, Top, find_top, is_word
-from plainopt.dsl.files.layout import arrange, assemble
+from plainopt.dsl.files.header import HEAD, Top, find_top, is_word
+from plainopt.dsl.files.layout import arrange, assemble, is_all_data
 from plainopt.dsl.files.table import Grid, Table
 from plainopt.grammar.errors import ModelError
 
@@ -20,6 +21,7 @@ from plainopt.grammar.errors import ModelError
 DELIMITERS = "\t;,，；|"
 ONE_COLUMN = "\x1f"  # A delimiter that no file holds.
 ONE_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+QUOTED = re.compile(r'"[^"\n]*"')
 COMMENT = "\x1e"  # Stands in for a comment line, so that the rows keep their numbers.
 # Below the top, `#3` may be a label. `#N/A` is a cell, and `#,name` a header, anywhere.
 TOP_COMMENT = re.compile(r'\s*#(?![,;\t]|[A-Z/0]+[!?]|N/A)|```|"?sep=(?P<delimiter>.)"?[,;\s]*$')
@@ -34,7 +36,8 @@ def read_delimited(
         raise ModelError(f"{origin} is not a text table.", "Save it as CSV or xlsx, with the matching extension.")
     lines = text.rstrip("\n\x1a ").split("\n")
     declared = _hide_top_comments(lines, header)
-    if "#" in text or "`" in text:
+    rest = "".join(lines) if COMMENT in lines[:HEAD] else text
+    if "#" in rest or "`" in rest:
         lines = [COMMENT if LATER_COMMENT.match(line) else line for line in lines]
     while lines and lines[-1] == COMMENT:
         lines.pop()
@@ -43,10 +46,11 @@ def read_delimited(
         notation.decimal = notation.decimal or (None if delimiter == ";" else ".")
     rows = _split(lines, delimiter, origin)
     head = list(islice(rows, next((k for k, line in enumerate(lines) if line != COMMENT), 0) + HEAD + (header or 0)))
-    top = find_top([Row(k + 1, cells) for k, cells in enumerate(head)], header, key, origin)
-    if not any("\n" in "".join(cells) for cells in head):  # Then rows are lines.
+    top = find_top(head, header, key, origin)
+    if "\n" not in "".join(chain(*head)):  # Then rows are lines.
         mark = notation.decimal or (proven_mark(chain(*head[top.start - 1 :])) if delimiter == ";" else ".")
-        if mark == "." and (loaded := _load_clean(lines[top.start - 1 :], top, notation, origin)) is not None:
+        is_bare = notation.decimal == "." and '"' not in text and "'" not in text  # Each cell is as it stands.
+        if mark == "." and (loaded := _load_clean(lines[top.start - 1 :], top, notation, origin, is_bare)) is not None:
             return loaded
     return arrange([*head, *rows], top, notation, origin)
 
@@ -69,10 +73,13 @@ def _hide_top_comments(lines: list[str], header: bool | int | None) -> str | Non
 def _sniff(lines: list[str], decimal: str | None, origin: str) -> str:
     """The delimiter that splits the most lines evenly."""
     sample = list(islice(filter(None, map(str.strip, lines)), HEAD))  # To Python, COMMENT is white space.
-    bare = [re.sub(r'"[^"]*"', "x", line) for line in sample]
+    unquoted = QUOTED.sub("x", "\n".join(sample))
+    bare = unquoted.split("\n")
 
     def even_lines(delimiter: str) -> int:
-        return max(Counter(line.count(delimiter) for line in bare if delimiter in line).values(), default=0)
+        if delimiter not in unquoted:
+            return 0
+        return max(Counter(filter(None, map(str.count, bare, repeat(delimiter)))).values())
 
     if not sample:
         return ONE_COLUMN
@@ -112,24 +119,53 @@ def _split(lines: list[str], delimiter: str, origin: str) -> Iterator[list[str]]
         raise ModelError(cause, 'Add the closing `"`, or remove the opening one.') from None
 
 
-def _load_clean(lines: list[str], top: Top, notation: Notation, origin: str) -> Array | Grid | Table | None:
-    """Rows of plain numbers, read at the speed of C; None for anything else."""
+def _load_clean(
+    lines: list[str], top: Top, notation: Notation, origin: str, is_bare: bool
+) -> Array | Grid | Table | None:
+    """Even rows that are all data, read at the speed of C; None for anything else. Text must be `is_bare`."""
     delimiter = None if notation.delimiter == " " else notation.delimiter
     load = partial(np.loadtxt, lines, delimiter=delimiter, comments=None)
     if not lines or not lines[0].strip():
         return None
+    first, last = lines[0].split(delimiter), lines[-1].split(delimiter)
+    if top.header and len(top.header.cells) != len(first):
+        return None
+
+    def cells(j: int) -> list[str]:  # Labels need the text, since `01` is not `1`.
+        return _unindented(load(usecols=j, dtype=object, ndmin=1))
+
     try:
         values: Array = load(ndmin=2)
     except ValueError:
+        if not (is_bare and len(first) == len(last) > 1 and is_all_data(first, last)):
+            return None
+        parts = _load_mixed(load, first)
+    else:
+        if top.header is None and len(values) == len(lines) and not np.isnan(values).any():
+            return values[:, 0] if len(first) == 1 else values
+        parts = list(values.T.copy())
+    if not parts or len(parts[0]) != len(lines):
         return None
-    height, width = values.shape
-    if height != len(lines) or (top.header and len(top.header.cells) != width):
-        return None
-    if top.header is None and not np.isnan(values).any():
-        return values[:, 0] if width == 1 else values
+    columns = [
+        Column(partial(_unindented, part), notation)
+        if part.dtype == object
+        else Column(partial(cells, j), notation, part)
+        for j, part in enumerate(parts)
+    ]
+    return assemble(columns, range(len(parts)), top, top.start + np.arange(len(lines)), notation, origin)
 
-    def cells(j: int) -> list[str]:  # Labels need the text, since `01` is not `1`.
-        return list(load(usecols=j, dtype=object, ndmin=1))
 
-    columns = [Column(partial(cells, j), notation, numbers) for j, numbers in enumerate(values.T.copy())]
-    return assemble(columns, range(width), top, top.start + np.arange(height), notation, origin)
+def _load_mixed(load: Callable[..., Array], first: list[str]) -> list[Array]:
+    """The columns, with numbers where the `first` row has them; or, if some are gaps, as text; or none."""
+    with suppress(ValueError):
+        records = load(dtype=[("", float if is_number(cell) else object) for cell in first], ndmin=1)
+        return [records[name].copy() for name in records.dtype.names or ()]
+    with suppress(ValueError):
+        texts = load(dtype=object, ndmin=2).T
+        if all(map(str.strip, texts[0])):  # Or there may be an empty row.
+            return list(texts)
+    return []
+
+
+def _unindented(cells: Array) -> list[str]:
+    return list(map(str.lstrip, cells, repeat(" ")))

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from plainopt.dsl.files import stored
 from plainopt.dsl.files.columns import Array, Notation
 from plainopt.dsl.files.delimited import read_delimited
-from plainopt.dsl.files.header import HEAD, Row, find_top
-from plainopt.dsl.files.layout import arrange
 from plainopt.dsl.files.table import Grid, Table
 from plainopt.dsl.files.text import read_bytes, read_text
-from plainopt.dsl.files.workbook import read_sheet
+from plainopt.dsl.files.workbook import read_workbook
 from plainopt.grammar.errors import ModelError
 
 if TYPE_CHECKING:
@@ -59,16 +57,9 @@ def read_file(
             return BINARY[suffix](read_bytes(path), path.name)
         if suffix == ".json":
             return stored.read_json(read_text(path, encoding), path.name)
-        if suffix not in WORKBOOKS:
-            return read_delimited(
-                read_text(path, encoding), header, key, Notation(decimal, dates, delimiter), path.name
-            )
-        rows, origin = read_sheet(read_bytes(path), sheet, path.name)
-    first = next((k for k, cells in enumerate(rows) if any(cells)), 0)
-    top = find_top(
-        [Row(k + 1, cells) for k, cells in enumerate(rows[: first + HEAD + (header or 0)])], header, key, origin
-    )
-    return arrange(rows, top, Notation(decimal, dates), origin)
+        if suffix in WORKBOOKS:
+            return read_workbook(read_bytes(path), sheet, header, key, Notation(decimal, dates), path.name)
+        return read_delimited(read_text(path, encoding), header, key, Notation(decimal, dates, delimiter), path.name)
 
 
 @contextmanager

@@ -36,15 +36,15 @@ def saved_indices(names: Sequence[str]) -> list[str]:
     return indices if one_value or {"name", "value"} <= folded.keys() else []
 
 
-def find_top(rows: list[Row], header: bool | int | None, key: Sequence[str], origin: str) -> Top:
-    """`rows` are the first rows of a file, and `header` and `key` are what the user has said."""
-    rows = [Row(number, [cell.strip() for cell in cells]) for number, cells in rows if "".join(cells).strip()]
+def find_top(head: Sequence[Sequence[str]], header: bool | int | None, key: Sequence[str], origin: str) -> Top:
+    """`head` has the first rows of a file, and `header` and `key` are what the user has said."""
+    rows = [Row(number, bare) for number, row in enumerate(head, 1) if any(bare := list(map(str.strip, row)))]
     if not rows:
         raise ModelError(f"{origin} is empty.", "Save the data in it again.")
     if header is False:
         return Top(None, rows[0].number)
     if header is None:
-        margin = min(next(j for j, cell in enumerate(row.cells) if cell) for row in rows)
+        margin = 0 if rows[0].cells[0] else min(next(j for j, cell in enumerate(row.cells) if cell) for row in rows)
         cells = [row.cells[margin:] for row in rows]
         first = 0 if saved_indices(cells[0]) else _count_titles(cells)
         top = cells[first]
@@ -89,7 +89,7 @@ def _count_titles(rows: list[list[str]]) -> int:
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:
     def under(j: int) -> list[str]:
-        return [other[j] for other in below if j < len(other) and other[j]]
+        return [cell for other in below for cell in other[j : j + 1] if cell]
 
     words = [j for j, cell in enumerate(row) if is_word(cell)]
     if not words and row[0]:

@@ -41,9 +41,8 @@ def arrange(rows: Sequence[list[str]], top: Top, notation: Notation, origin: str
     notation.columns = columns = [columns[j] if j < len(columns) else ("",) * len(filled) for j in used]
     row_numbers = np.array(filled) + 1
     keep = np.ones(len(filled), bool)
-    if indices := saved_indices(
-        names := [cell.strip() for cell in header]
-    ):  # Every row is data, and a label such as `1,5` is no number.
+    names = [cell.strip() for cell in header]
+    if indices := saved_indices(names):  # Every row is data, and a label such as `1,5` is no number.
         notation.columns = [cells for j, cells in zip(used, columns) if names[j] not in indices]
         if names[used[0]] in indices and SUMMARY.fullmatch(label := columns[0][-1].strip()):
             notes.append(f"Row {row_numbers[-1]} of {origin} is named {quote(label)}, and is kept as a saved value.")
@@ -57,6 +56,12 @@ def arrange(rows: Sequence[list[str]], top: Top, notation: Notation, origin: str
         columns, row_numbers = [np.array(cells, object)[keep].tolist() for cells in columns], row_numbers[keep]
     converted = [Column(_constant(cells), notation) for cells in columns]
     return assemble(converted, used, top, row_numbers, notation, origin, tuple(notes))
+
+
+def is_all_data(first: Sequence[str], last: Sequence[str]) -> bool:
+    """Whether `arrange` would keep every column, and every row from the `first` to the `last` that is not empty."""
+    has_total = not last[0].strip() or any(SUMMARY.fullmatch(cell.strip()) for cell in last)
+    return all(map(str.strip, first)) and any(map(is_number, first)) and not has_total
 
 
 def assemble(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from plainopt.grammar.errors import ModelError, nearest
 
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 ANY_NOISE = 100.0
 NAME_THE_ENCODING = 'Save it as UTF-8, or name its encoding, as in `encoding="gbk"`.'
 
@@ -33,9 +34,9 @@ def decoded(data: bytes, name: str, encoding: str | None = None) -> str:
     if encoding is None:
         from charset_normalizer import from_bytes
 
-        # Mathematics looks like noise to the library, so no reading is dropped for that, and valid UTF-8 wins:
-        # it hardly ever arises by chance.
-        matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=ANY_NOISE)
+        # Mathematics looks like noise to the library, whose `best` alone garbles many models. So valid UTF-8 wins,
+        # which hardly ever arises by chance. An `encoding="…"` in a model is about its data, and is not looked for.
+        matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=ANY_NOISE, preemptive_behaviour=False)
         match = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
         if match is None:
             raise ModelError(f"{name} is not text in a known encoding.", NAME_THE_ENCODING)

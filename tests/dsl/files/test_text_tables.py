@@ -1,10 +1,14 @@
 """CSV and text files, clean and as people save them."""
 
+import cProfile
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from plainopt.dsl.files import Grid, read_file, read_text
+from plainopt.dsl.files.text import decoded
 from plainopt.grammar.errors import ModelError
 
 CLEAN = "plant,capacity,cost\n北京,1350,2.5\n上海,600,-1234.5\n"
@@ -204,3 +208,29 @@ def test_paths_that_are_no_file(tmp_path):
         read_text(tmp_path / "plant.csv")
     with pytest.raises(ModelError, match="is a folder"):
         read_text(tmp_path)
+
+
+def test_an_encoding_that_the_text_mentions_is_not_its_own():
+    text = "# encoding: cp1252\nvar café"
+    assert decoded(text.encode(), "model.opt") == text
+
+
+@pytest.mark.parametrize("last", ["1.5", "", "NA"])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_an_even_table_is_read_without_a_call_for_each_row(tmp_path, suffix, last):
+    frame = pd.DataFrame({"plant": ["a", "b"] * 3000, "cost": [0.25] * 5999 + [1.5 if last == "1.5" else nan]})
+    file = tmp_path / f"data.{suffix}"
+    if suffix == "csv":
+        frame.to_csv(file, index=False, na_rep=last)
+    else:
+        frame.to_excel(file, index=False, engine="xlsxwriter")
+
+    def columns():
+        table = read_file(file)
+        return table.labels("plant"), table.numbers("cost")
+
+    plants, costs = columns()
+    assert plants.tolist() == frame.plant.tolist()
+    np.testing.assert_array_equal(costs, frame.cost)
+    (profile := cProfile.Profile()).runcall(columns)
+    assert sum(entry.callcount for entry in profile.getstats()) < 6000
