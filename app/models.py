@@ -13,11 +13,11 @@ from plainopt.backends.numerics.job import Options
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.builder import Builder
-from plainopt.dsl.model.inputs import Inputs, require_known
+from plainopt.dsl.model.inputs import Inputs
 from plainopt.dsl.surface.expr import Expr
 from plainopt.dsl.text.statements import elaborate, suppliable
 from plainopt.grammar import syntax
-from plainopt.grammar.errors import ModelError
+from plainopt.grammar.errors import ModelError, nearest
 from plainopt.grammar.syntax import Syntax
 from plainopt.options import SolveOptions
 from plainopt.plan import Plan, Writing, Written
@@ -82,8 +82,20 @@ class LinearFile(Solvable):
         return inputs_of(data, Path(), {})
 
     def planned(self, values: Values, given: Mapping[str, Any]) -> tuple[Plan, Options]:
-        require_known(values.inputs.supplied, ())
+        self.require_params((), values.inputs)
         return super().planned(values, given)
+
+    def require_params(self, names: Sequence[str], inputs: Inputs) -> None:
+        for name in (*inputs.supplied, *names):
+            cause = f"Data are given for `{name}`, but an MPS or LP file has no such param."
+            raise ModelError(cause, "Change the number in the file, or write the model as .opt.")
+
+    def _require_reported(self, plan: Plan, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in (columns := self._model.lp_.col_names_):
+                near = nearest(name, columns)
+                mend = f"Did you mean `{near}`?" if near else "Leave the name out to save all the columns."
+                raise ModelError(f"{self._file} has no column `{name}`.", mend)
 
     def _built(self, facts: Facts) -> Builder:
         from plainopt.exchange import built

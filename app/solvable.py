@@ -119,7 +119,7 @@ class Solvable:
         began, values = time.perf_counter(), Values(inputs)
         with self.guarded():
             plan, options = self.planned(values, given)
-            plan.require_reported(wanted)
+            self._require_reported(plan, wanted)
             job = Job(plan.structure, values, options)
             if workers:
                 from plainopt.multistart import starter
@@ -131,6 +131,9 @@ class Solvable:
                 result = answered(plan, job, outcome, self.shown, began)
                 result.scene = Scene(plan, Kept(job, outcome.verdict.x if result.solution else None), outcome.choice)
                 return result
+
+    def _require_reported(self, plan: Plan, names: Sequence[str]) -> None:
+        plan.require_reported(names)
 
     def explain_with(self, inputs: Inputs, given: Mapping[str, Any]) -> Explanation:
         from plainopt.explain import Explanation

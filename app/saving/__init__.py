@@ -66,7 +66,7 @@ def _save_value(result: Result, path: Path, name: str) -> None:
 
 def save_sweep(sweep: Sweep, target: str | os.PathLike[str], name: str | None) -> None:
     check_target(path := Path(target), SWEEP)
-    if not sweep or (name is not None and name not in sweep):
+    if not sweep or (name is not None and not any(name in result for result in sweep)):
         cause = f"no point has a value of `{name}`" if sweep else "no point was finished"
         raise ModelError(f"Nothing is written to {path}: {cause}.", "It is left as it was.")
     with replacing(path) as draft:

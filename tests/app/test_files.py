@@ -1,5 +1,6 @@
 """What is written: results, and linear models as MPS and LP files."""
 
+import cProfile
 import csv
 import json
 import zipfile
@@ -136,3 +137,27 @@ def test_a_damaged_model_file_is_refused(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(po.ModelError, match="is no whole"):
         po.load(tmp_path / name)
+
+
+def test_a_column_of_an_mps_file_is_saved_by_its_name(tmp_path, capsys):
+    po.parse("var apples, pears >= 0; maximize apples + 2pears; apples + pears <= 4").export(file := tmp_path / "a.mps")
+    assert main([str(file), "--out", f"pears={tmp_path / 'pears.csv'}"]) == 0
+    assert np.loadtxt(tmp_path / "pears.csv") == 4
+    assert main([str(file), "--out", f"peers={tmp_path / 'pears.csv'}"]) == 1
+    assert "Did you mean `pears`?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", [None, "v", "w"])
+def test_a_csv_file_is_written_without_a_call_for_each_value(tmp_path, name):
+    text = "set P = 1..100; var a; minimize a^2; let u[p in P, q in P] = p / q; show v = range(10000) / 3; show w = u"
+    result = po.parse(text).solve()
+    result.save(tmp_path / "all.csv", name)
+    (profile := cProfile.Profile()).runcall(result.save, tmp_path / "all.csv", name)
+    assert sum(entry.callcount for entry in profile.getstats()) < 2000
+
+
+def test_an_expression_names_what_is_saved(tmp_path):
+    m = po.Model()
+    m.minimize(po.sum_squares((x := m.var("x", 2)) - np.array([1, 2])))
+    m.solve().save(tmp_path / "x.npy", x)
+    assert np.load(tmp_path / "x.npy") == pytest.approx([1, 2])

@@ -244,3 +244,53 @@ def test_ctrl_c_writes_the_finished_rows(workers, tmp_path):
     assert 0 < len(table) < 100_000
     assert table["c"].is_monotonic_increasing
     assert table["x"].to_numpy() == pytest.approx(np.log(table["c"]), abs=1e-6)
+
+
+def test_a_misspelt_name_to_save_is_found_before_any_solve(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Plan, "solve", lambda *_: pytest.fail("A point was solved."))
+    Path("fit.opt").write_text(DECAY)
+    Path("1.csv").write_text("")
+    Path("2.csv").write_text("t,y\n0,1\n1,0.5\n")
+    assert main(["fit.opt", "--sweep", "obs=*.csv", "--out", "kk=out.xlsx"]) == 1
+    assert "Did you mean `k`?" in capsys.readouterr().err
+
+
+def test_files_may_be_listed_and_a_folder_is_refused(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("runs").mkdir()
+    Path("mean.opt").write_text("param y; var a; minimize sum_squares(y - a)")
+    for k in (1, 2):
+        Path(f"runs/数据{k}.csv").write_text(f"{k}\n{k + 2}\n")
+    assert main(["mean.opt", "--sweep", "y=runs/数据2.csv,runs/数据1.csv", "--out", "a=a.json"]) == 0
+    rows = json.loads(Path("a.json").read_text("utf-8"))
+    assert [list(row) for row in rows] == [["y", "status", "objective", "a"]] * 2
+    assert [row["a"] for row in rows] == pytest.approx([3, 2])
+    assert main(["mean.opt", "--sweep", "y=runs"]) == 1
+    assert "`runs` is a folder" in capsys.readouterr().err
+
+
+def test_columns_that_excel_cannot_hold_go_on_further_sheets(tmp_path):
+    model = po.parse("param w; var a; minimize (a - w)^2; show z = w * range(17000)")
+    model.sweep({"w": [1, 2]}).save(tmp_path / "wide.xlsx", "z")
+    first, second = (read_file(tmp_path / "wide.xlsx", sheet=sheet) for sheet in (1, 2))
+    assert first.names[3:] + second.names[1:] == tuple(f"z[{k}]" for k in range(17000))
+    assert (second.numbers("w").tolist(), second.numbers("z[16999]").tolist()) == ([1, 2], [16999, 33998])
+
+
+def test_a_sweep_takes_expressions_and_masks_as_keys():
+    m = po.Model()
+    m.minimize(((x := m.var("x")) - m.param("w", 0)) ** 2)
+    sweep = m.sweep({"w": [1, 2, 3]})
+    assert sweep[sweep["w"] > 1][x] == pytest.approx([2, 3])
+    assert sweep[[2, 0]]["w"].tolist() == [3, 1]
+    assert "x" in sweep and "y" not in sweep and sweep[1] in sweep
+    with pytest.raises(KeyError, match="did you mean `x`"):
+        sweep["X"]
+
+
+def test_complex_values_label_their_rows_and_missing_text_is_none():
+    model = po.parse('param w; var z complex; minimize sum_squares(z - w); show word = "好"')
+    sweep = model.sweep({"w": [1 + 2j, np.nan]})
+    assert sweep.to_list()[0]["w"] == "1+2j"
+    assert sweep["word"].tolist() == ["好", None]
