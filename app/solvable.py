@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
-from plainopt.answers import answered
 from plainopt.backends.driver.interrupts import listening
 from plainopt.backends.driver.views.keeping import Kept
 from plainopt.backends.numerics.job import Job, Options
@@ -29,6 +28,7 @@ from plainopt.options import SolveOptions, merged
 from plainopt.plan import Plan, Writing
 from plainopt.progress import watching
 from plainopt.result import Result
+from plainopt.result.answers import answered
 from plainopt.scene import Scene
 
 if TYPE_CHECKING:

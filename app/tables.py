@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from plainopt.errorbars import ErrorBars
 from plainopt.layouts import Entries, Record, record_entry, records
+from plainopt.result.errorbars import ErrorBars
 
 if TYPE_CHECKING:
     from plainopt.result import Result
@@ -25,23 +25,17 @@ class Table(NamedTuple):
 
 
 def number(value: Any, digits: int = 8) -> str:
+    """A cell's text: of a number, of a range `[low, high]`, or of words, which lose their control characters."""
     if isinstance(value, complex):
         return f"{value:.{min(digits, 6)}g}"
     if isinstance(value, list):
-        return (
-            ""
-            if any(isinstance(end, float) and math.isnan(end) for end in value)
-            else " to ".join(number(end, 6) for end in value)
-        )
+        is_unknown = any(isinstance(end, float) and math.isnan(end) for end in value)
+        return "" if is_unknown else " to ".join(number(end, 6) for end in value)
     if not isinstance(value, float):
         return "" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
-    return (
-        "—"
-        if math.isnan(value)
-        else f"{value:.0f}"
-        if value.is_integer() and abs(value) < 1e15
-        else f"{value:.{digits}g}"
-    )
+    if math.isnan(value):
+        return "—"
+    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
 def _rows(records: Sequence[Record], digits: Sequence[int]) -> Iterator[list[str]]:

@@ -16,7 +16,7 @@ from plainopt.dsl.surface.expr import Axis
 from plainopt.dsl.surface.labels import Labels
 from plainopt.grammar.errors import display_width
 from plainopt.layouts import Entries, entry_name
-from plainopt.pictures.canvas import BLUE, GREY, Picture, text
+from plainopt.pictures.canvas import BLUE, GREY, Picture, drawable, text
 
 if TYPE_CHECKING:
     from plainopt.result import Result
@@ -29,12 +29,11 @@ SMALLEST_IMAGE, MOST_CELLS = 12, 400  # On a side.
 def pictures(result: Result) -> Iterator[Picture]:
     count, kept = 0, result.scene.kept if result.scene else None
     for name, (array, axes) in (result.solution | result.displayed).items():
-        if array.dtype == object or array.size < FEWEST_ENTRIES or not np.isfinite(array).any():
+        if array.dtype == object or array.size < FEWEST_ENTRIES or np.isnan(values := drawable(array)).all():
             continue
         if (count := count + 1) > MOST_PICTURES:
             return
         title = f"|{name}|" if array.dtype.kind == "c" else name
-        values = np.where(np.isfinite(array), np.abs(array) if array.dtype.kind == "c" else array, np.nan)
         if array.ndim == 1 or array.size == len(array):
             yield _vector(title, Entries(values.ravel(), axes[:1]))
         else:

@@ -9,15 +9,18 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 
+from plainopt.dsl.core.matrix import Array
 from plainopt.tables import number
 
 WIDTH, DOTS = 7.6, 110  # Inches; and dots to the inch of what is too dense for lines.
 BLUE, ORANGE, RED, GREEN, GREY = "#2166ac", "#e08214", "#c0392b", "#1b7837", "#777777"
 MOST_LETTERS = 28
+LARGEST = 1e300  # Beyond it the margins and ticks of an axis overflow.
 CHINESE = ("PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "SimHei", "Noto Sans CJK SC", "Noto Sans CJK JP")
 CHINESE_TOO = ("Noto Sans SC", "Source Han Sans SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei", "Arial Unicode MS")
 STYLE: dict[Any, Any] = {
@@ -44,6 +47,11 @@ def text(words: object) -> str:
     plain = number(words)
     half = MOST_LETTERS // 2
     return (plain if len(plain) <= MOST_LETTERS else f"{plain[:half]}…{plain[1 - half :]}").replace("$", r"\$")
+
+
+def drawable(values: Array) -> Array:
+    """Complex numbers by their size, and NaN for what no axis can hold."""
+    return np.where(np.abs(values) < LARGEST, np.abs(values) if values.dtype.kind == "c" else values, np.nan)
 
 
 def legend_above(axes: Any) -> None:

@@ -11,7 +11,7 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from plainopt.dsl.core.matrix import Array
-from plainopt.pictures.canvas import BLUE, Picture, text
+from plainopt.pictures.canvas import BLUE, LARGEST, Picture, drawable, text
 
 if TYPE_CHECKING:
     from plainopt.sweeps.table import Sweep
@@ -33,7 +33,7 @@ def pictures(sweep: Sweep) -> list[Picture]:
     if not blocks:
         return []
     along, found = _along(sweep), []
-    sizes = {name: np.abs(values) if values.dtype.kind == "c" else values for name, (_, values) in blocks.items()}
+    sizes = {name: drawable(values) for name, (_, values) in blocks.items()}
     numbers = {name: values[:, 0] for name, values in sizes.items() if values.shape[1] == 1}
     for name in [name for name in blocks if name not in numbers][:MOST_PATHS]:
         peaks = np.nan_to_num(np.abs(sizes[name])).max(axis=0)
@@ -43,7 +43,7 @@ def pictures(sweep: Sweep) -> list[Picture]:
         titles = [text(blocks[name][0][k]) for k in drawn]
         found.append(Picture(caption, 3.6, partial(_path, along, text(name), titles, sizes[name][:, drawn])))
     shown = [name for name in numbers if any(name in result.displayed for result in sweep)]
-    panels = {"objective": np.array([result.objective for result in sweep], float)}
+    panels = {"objective": drawable(np.array([result.objective for result in sweep], float))}
     panels |= {name: numbers[name] for name in [*shown, *numbers]}
     panels = dict(list(panels.items())[:MOST_PANELS])
     height = 0.4 + 2.2 * -(-len(panels) // 3)
@@ -60,7 +60,7 @@ def _along(sweep: Sweep) -> Along:
     columns = {name: [point[name] for point in sweep.points] for name in sweep.swept}
 
     def is_numeric(name: str) -> bool:
-        return all(isinstance(label, (int, float)) and np.isfinite(label) for label in columns[name])
+        return all(isinstance(label, (int, float)) and abs(label) < LARGEST for label in columns[name])
 
     name = max(columns, key=lambda name: (is_numeric(name) and len(set(columns[name])) > 1, len(set(columns[name]))))
     members = {label: k for k, label in enumerate(dict.fromkeys(columns[name]))}

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from plainopt.answers import answered
 from plainopt.backends.driver import batches
 from plainopt.backends.driver.interrupts import listening
 from plainopt.backends.numerics.job import Candidate, Job, Status
@@ -18,6 +17,7 @@ from plainopt.dsl.model.inputs import Inputs
 from plainopt.grammar.errors import ModelError
 from plainopt.plan import Plan
 from plainopt.result import Result
+from plainopt.result.answers import answered
 
 if TYPE_CHECKING:
     from plainopt.solvable import Solvable

@@ -67,7 +67,7 @@ def _datum(fetch: Fetch, title: str, facts: Facts, key: Sequence[str]) -> Any:
     if isinstance(value, dict):
         return Archive(fetch, title, facts, list(value))
     if hasattr(value, "names"):
-        return DataTable.keyed(fetch, facts, key or value.index_names)
+        return DataTable(fetch, facts).with_key(key or value.index_names)
     if key and not isinstance(value, Labelled):
         raise ModelError(
             f"`key=` needs a table with a header, and {title} has none.", "Add a header, or give `header=true`."
@@ -154,10 +154,6 @@ class DataTable:
         self.chosen: Array | None = None
         self._numbers: dict[str, tuple[Node, str]] = {}
         self._words: dict[str, Column] = {}
-
-    @staticmethod
-    def keyed(fetch: Fetch, facts: Facts, key: Sequence[str]) -> DataTable:
-        return DataTable(fetch, facts).with_key(key)
 
     def with_key(self, key: Sequence[str]) -> DataTable:
         file = self.file

@@ -294,3 +294,11 @@ def test_complex_values_label_their_rows_and_missing_text_is_none():
     sweep = model.sweep({"w": [1 + 2j, np.nan]})
     assert sweep.to_list()[0]["w"] == "1+2j"
     assert sweep["word"].tolist() == ["好", None]
+
+
+def test_numbers_that_no_axis_can_hold_are_left_out_of_the_pictures(tmp_path):
+    model = po.parse("param w; var a; minimize (a - 1)^2; show v = [1e308, -1e308, 0, w]")
+    sweep = model.sweep({"w": [1, 10**30]})
+    for found in (sweep, sweep[0]):
+        found.report(tmp_path / "page.html")
+        assert "<svg" in (tmp_path / "page.html").read_text("utf-8")

@@ -22,12 +22,12 @@ from plainopt.dsl.structure.spellings import stable
 from plainopt.dsl.surface.blame import not_finite
 from plainopt.dsl.surface.expr import TEXT, Expr
 from plainopt.dsl.surface.labels import Column
-from plainopt.errorbars import ErrorBars
 from plainopt.grammar.errors import ModelError
 from plainopt.layouts import Entries, with_link
-from plainopt.margins import Margins
 from plainopt.plan import Plan, Reshow
 from plainopt.result import Result
+from plainopt.result.errorbars import ErrorBars
+from plainopt.result.margins import Margins
 
 BOUND_WORDS = {"": "", "psd": "psd", ">=": ">= its lower bound", "<=": "<= its upper bound"}
 

@@ -1,4 +1,4 @@
-"""What a solve returns."""
+"""What a solve returns. `answers` makes it; `errorbars` and `margins` are its parts that are computed on first use."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from plainopt.backends.numerics.job import Status
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
 from plainopt.dsl.surface.expr import Expr
-from plainopt.errorbars import ErrorBars
 from plainopt.grammar.errors import ModelError, nearest
 from plainopt.layouts import Entries, grouped
-from plainopt.margins import Margins
+from plainopt.result.errorbars import ErrorBars
+from plainopt.result.margins import Margins
 from plainopt.scene import Scene
 
 if TYPE_CHECKING:
