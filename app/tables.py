@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from plainopt.layouts import Entries, Record, record_entry, records
-from plainopt.result.errorbars import ErrorBars
 
 if TYPE_CHECKING:
     from plainopt.result import Result
+    from plainopt.result.errorbars import ErrorBars
 
 MOST_ROWS = 60  # Of one variable or constraint.
 FOLDED_ABOVE = 12  # In a longer one, the entries that are 0 are counted and not listed.

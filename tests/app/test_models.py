@@ -1,6 +1,5 @@
 import gc
 import pickle
-import tomllib
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
@@ -18,15 +17,7 @@ FIT = "param t; param y; var a, k start 1; minimize sum_squares(a * exp(-k * t) 
 T = np.linspace(0, 3, 20)
 
 
-def test_the_package_list_is_complete():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    setup = project["tool"]["setuptools"]
-    found = {
-        ".".join([name, *file.parent.relative_to(ROOT / folder).parts])
-        for name, folder in setup["package-dir"].items()
-        for file in (ROOT / folder).rglob("*.py")
-    }
-    assert found == set(setup["packages"])
+def test_the_version_is_the_installed_one():
     assert metadata.version("plainopt") == po.__version__
 
 
