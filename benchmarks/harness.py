@@ -8,9 +8,11 @@ Its time is the least of at least three, after a warm-up. One that takes many se
 import ctypes
 import math
 import os
+import pkgutil
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -64,6 +66,15 @@ class Mark(NamedTuple):
     accurate: bool
     seconds: float
     megabytes: float | None = None
+
+
+class Timing(NamedTuple):
+    seconds: float  # Infinite if it ran into the limit or failed.
+    answer: object = None
+    failure: str = ""
+
+    def __str__(self):
+        return "failed" if self.failure else "over" if self.seconds == math.inf else f"{1e3 * self.seconds:,.2f}"
 
 
 def down_to(tolerance):
@@ -207,6 +218,77 @@ def with_data(task, row, contender, seed, scale):
     return task(row, contender, row.make(np.random.default_rng(seed), scale))
 
 
+def preloaded(*modules):
+    """A source of processes. Without the preloading, each would spend seconds on the same imports."""
+    context = get_context("forkserver" if "forkserver" in get_all_start_methods() else "spawn")
+    context.set_forkserver_preload(list(modules))
+    return context
+
+
+def engines():
+    """The modules that plainopt imports only when a solve needs them."""
+    return [module.name for module in pkgutil.walk_packages(po.__path__, "plainopt.") if ".backends" in module.name]
+
+
+def repeats(run):
+    """The timings of up to three runs. One that is slow is not repeated."""
+    spent = 0
+    for _ in range(LEAST_RUNS):
+        began = time.perf_counter()
+        answer = run()
+        seconds = time.perf_counter() - began
+        yield Timing(seconds, answer)
+        if (spent := spent + seconds) > LEAST_SECONDS:
+            return
+
+
+def fastest(timings):
+    return min(timings, key=lambda timing: timing.seconds, default=Timing(math.inf))
+
+
+def within(limit, context, prepare, *arguments):
+    """The best timing, from a process of its own that is killed when a run takes more than `limit` seconds.
+
+    `prepare(*arguments)` is called there, and gives two functions of nothing: the warm-up and the run.
+    """
+    reader, writer = context.Pipe(duplex=False)
+    process = context.Process(target=_send_timings, args=(writer, prepare, arguments))
+    process.start()
+    writer.close()
+    timings = []
+    try:
+        reader.poll(None)  # Making the data is not limited.
+        while reader.poll(limit) and (message := reader.recv()) is not None:
+            if isinstance(message, Timing):
+                timings.append(message)
+    except EOFError:
+        timings.append(Timing(math.inf, failure="the process died"))
+    finally:
+        process.kill()
+        process.join()
+        reader.close()
+    return fastest(timings)
+
+
+def _send_timings(pipe, prepare, arguments):
+    os.dup2(2, 1)
+    warnings.simplefilter("ignore")  # What matters in a peer's warning shows in its answer.
+    try:
+        warm_up, run = prepare(*arguments)
+        pipe.send("prepared")  # Each message restarts the limit.
+        warm_up()
+        pipe.send("warm")
+        for timing in repeats(run):
+            pipe.send(timing)
+    except Exception as error:  # One contender's fault is a cell of the table, not the end of it.
+        pipe.send(Timing(math.inf, failure=f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"))
+    pipe.send(None)
+
+
+def print_row(*cells):
+    print("|", " | ".join(str(cell).replace("|", r"\|") for cell in cells), "|", flush=True)
+
+
 def rivals(row):
     """Ours at the default tolerance where that differs, then the peers."""
     if row.ours.ladder == DEFAULT or row.ours.single:
@@ -216,8 +298,7 @@ def rivals(row):
 
 def race(row, seed, scale, without=()):
     """Our mark at the loosest tolerance, then those of the rivals whose names are not in `without`."""
-    context = get_context("forkserver" if "forkserver" in get_all_start_methods() else "spawn")
-    context.set_forkserver_preload(["benchmarks"])  # Otherwise every process spends seconds on the same imports.
+    context = preloaded("benchmarks")
 
     def apart(task, contender):
         with ProcessPoolExecutor(1, context) as process:
