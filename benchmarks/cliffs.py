@@ -29,7 +29,8 @@ class Variant:
     data: dict
     variable: str
     cost: str
-    rest: str = ""
+    rest: str = ""  # The constraints.
+    more: str = ""  # Further variables.
     build: Callable | None = None  # (model, **data).
     twin: str | None = None  # The variant that has the same solution.
 
@@ -38,7 +39,8 @@ class Variant:
             self.build(model := po.Model(), **self.data)
             return model.solve()
         params = "".join(f"param {name}\n" for name in self.data)
-        return po.parse(f"{params}var {self.variable}\nminimize {self.cost}\n{self.rest}").solve(self.data)
+        text = f"{params}var {self.variable}\n{self.more}\nminimize {self.cost}\n{self.rest}"
+        return po.parse(text).solve(self.data)
 
     def given(self, twin=None, **data):
         return replace(self, data=self.data | data, twin=twin)
@@ -111,7 +113,7 @@ class Regression:
         base, terms = self.variant(data), self.loss.format(z="A[i, :] @ x", b="b[i]")
         weighted = self.variant(data, f"sum(w * ({self.loss.format(z='A @ x', b='b')}))")
         return common(base) | {
-            "an intercept": replace(self.variant(data, self.fit("A @ x + c")), rest="var c"),
+            "an intercept": replace(self.variant(data, self.fit("A @ x + c")), more="var c"),
             "row weights": weighted.given(w=rng.uniform(0.5, 2, m)),
             THIN: thin,
             "the same, stored sparse": thin.given(THIN, A=sparse.csr_array(thin.data["A"])),
@@ -155,7 +157,7 @@ def curve(rng, scale):
     y = np.round(rng.normal(250 * np.exp(-3 * t / m), 5))
     base, term = Variant({"t": t, "y": y}, "a, k start 1", f"sum_squares({r})"), f"100a * exp(-k * t[i] / {m}) - y[i]"
     return common(base) | {
-        "an intercept": replace(base, cost=f"sum_squares({r} + c)", rest="var c start 0"),
+        "an intercept": replace(base, cost=f"sum_squares({r} + c)", more="var c start 0"),
         "row weights": replace(base, cost=f"sum(w * ({r})^2)").given(w=rng.uniform(0.5, 2, m)),
         "a comprehension": replace(base, cost=f"sum(({term})^2 for i in range({m}))", twin=BASE),
         "a Python loop": replace(base, build=loop, twin=BASE),
@@ -240,7 +242,7 @@ def main():
     if unknown := [name for name in arguments.names if name not in BASES]:
         parser.error(f"there is no model {unknown[0]}; choose from {', '.join(BASES)}")
 
-    context, cliffs, switches, faults = preloaded("benchmarks.cliffs", *engines()), [], [], []
+    context, cliffs, switches, faults = preloaded("benchmarks", *engines()), [], [], []
     print_row("model", "variant", "ms", "over the base", "class", "method", "fault")
     print_row("---", "---", "--:", "--:", "---", "---", "---")
     for name in arguments.names or BASES:

@@ -182,7 +182,10 @@ def main():
 
 def apart(name, side, scale):
     """A timing from a process of its own, and the size of what it wrote."""
-    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, preloaded("benchmarks.files", *engines())) as process:
+    with (
+        TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, preloaded("benchmarks", "pandas", *engines())) as process,
+    ):
         timing = process.submit(measure, name, side, folder, scale).result()
         return timing, "".join(f"{path.stat().st_size:,}" for path in Path(folder).glob("out.*"))
 
