@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from plainopt.backends.highs.program import THREAD
+from plainopt.backends.highs import THREAD
 from plainopt.command.answering import ERROR, STDIN, as_json, run
 from plainopt.command.arguments import parsed
 from plainopt.grammar.errors import ModelError

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plainopt.backends.highs import THREAD as THREAD
+from plainopt.backends.highs import THREAD
 from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.scaling import is_ordinary, power_of_two, row_sizes, unknown_sizes
 from plainopt.dsl.calculus.layout import Jacobians
