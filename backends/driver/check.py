@@ -31,6 +31,11 @@ from plainopt.dsl.structure.spellings import smooth_modulus
 
 SOLVED = (Status.OPTIMAL, Status.LOCALLY_OPTIMAL)
 SADDLE = Reason(OBJECTIVE, "has a saddle here, and no minimum")
+UNDERFLOWS = Reason(
+    OBJECTIVE,
+    "underflows to 0 here, so nothing shows which way is better. Use its logarithm, or give other starts",
+)
+FAINTEST = 1e-150  # The square of anything smaller underflows.
 LEVELLING = {"exp", "softplus", "logsumexp", "sigmoid", "tanh"}
 CANCELLED = 1e-3  # What terms count for that are known to cancel, or that dwarf the rest of their constraint.
 FINEST = 1e-7  # The same for equations on the finest grid, and for an entry's neighbours in a model with integers.
@@ -81,11 +86,29 @@ def check(job: Job, candidate: Candidate) -> Verdict:
         return verdict
     if flaw is NO_MINIMUM:
         return verdict._replace(status=Status.FAILED, warnings=(flaw,))
+    if (
+        structure.nonconvex
+        and structure.form.objective.degree > 2
+        and not structure.bounded_below
+        and _has_underflowed(job, x)
+    ):
+        flaw = UNDERFLOWS
     if flaw is None and not figure <= tolerance:
         flaw = Reason(OBJECTIVE, f"is not proven optimal: the figure is {figure:.1e}, and the tolerance {tolerance:g}")
     return (
         verdict._replace(status=status) if flaw is None else verdict._replace(status=Status.FEASIBLE, warnings=(flaw,))
     )
+
+
+def _has_underflowed(job: Job, x: Array) -> bool:
+    form = job.structure.form
+    if not abs(form.layout.at(job.values, x)(form.objective)) < FAINTEST:
+        return False
+    try:
+        with np.errstate(under="raise"):
+            return bool(form.layout.at(job.values, x)(form.objective))
+    except FloatingPointError:
+        return True
 
 
 def _violation(job: Job, at: Values, x: Array, variables: dict[Node, Array]) -> tuple[float, int]:

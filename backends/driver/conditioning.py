@@ -11,6 +11,7 @@ import numpy as np
 
 from plainopt.backends import driver
 from plainopt.backends.driver.changes import Change, roots_of
+from plainopt.backends.driver.check import UNDERFLOWS
 from plainopt.backends.driver.outcomes import is_final, rank
 from plainopt.backends.driver.starts import BadStart
 from plainopt.backends.numerics.job import Backend, Iterate, Job
@@ -35,7 +36,6 @@ def _data(structure: Structure) -> list[tuple[Node, bool]]:
         n for n in nodes if n.degree == 1 or (n.degree and (n.shape or n.op is not MULTIPLY or structure.nonconvex))
     ]
     pairs = [(child, isinstance(n.op, Bilinear)) for n in users for child in n.children if not child.degree]
-    pairs += [(side, False) for v in structure.problem.variables for side in (v.lower, v.upper) if side]
     return list(dict.fromkeys(pairs)) if len(nodes) <= MOST_NODES else []
 
 
@@ -49,12 +49,20 @@ def _steps(job: Job, backend: Backend) -> list[Step]:
         shear |= gains.shear and far and is_factor and node.size > 1
         centre |= gains.centre and far
         scale |= gains.scale and (far or extreme)
+    for side in [side for v in job.structure.problem.variables for side in (v.lower, v.upper) if side and side.size]:
+        far, extreme = job.values.about(side, GLANCES[False])
+        centre |= gains.centre and far and not _holds_the_origin(job)  # Or it is only a cap.
+        scale |= gains.scale and (far or extreme)
     if not (shear or centre or scale):
         return []
     from plainopt.backends.driver.centring import centred, sheared
 
     steps: dict[Step, bool] = {sheared: shear, centred: centre, _scaled: scale}
     return [step for step, wanted in steps.items() if wanted]
+
+
+def _holds_the_origin(job: Job) -> bool:
+    return bool((job.box.lower <= 0).all() and (job.box.upper >= 0).all())
 
 
 def _scaled(job: Job) -> tuple[Change, Problem] | None:
@@ -83,7 +91,12 @@ GLANCES = [partial(_glance, is_factor=False), partial(_glance, is_factor=True)]
 
 
 def solve(job: Job, choice: driver.Choice) -> driver.Outcome:
-    return _after(_steps(job, choice.backends[0]), job, choice)
+    outcome = _after(_steps(job, choice.backends[0]), job, choice)
+    if UNDERFLOWS not in outcome.verdict.warnings:
+        return outcome
+    from plainopt.backends.driver.logarithms import retried
+
+    return retried(job, outcome)
 
 
 def _after(steps: list[Step], job: Job, choice: driver.Choice) -> driver.Outcome:

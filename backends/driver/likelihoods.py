@@ -185,8 +185,12 @@ def _has_whole_squares(node: Node, rows: int, number: float = 1.0) -> bool:
 
 def _is_logarithm(node: Node, rows: int) -> bool:
     """Whether a term is one, up to a factor. One inside a residual is not, nor is that of a sum over the rows."""
-    if node.op.name not in LOGARITHMS:
-        opened = node.degree and isinstance(node.op, (Add, Bilinear, Linear, Where))
-        return bool(opened) and any(_is_logarithm(child, rows) for child in node.children)
-    inner = walk([node], enter=varies)
-    return bool(node.degree) and (bool(node.shape) or not any(n.degree > 1 and n.shape[:1] == (rows,) for n in inner))
+
+    def opened(part: Node) -> bool:
+        return bool(part.degree) and isinstance(part.op, (Add, Bilinear, Linear, Where))
+
+    return any(
+        part.shape or not any(n.degree > 1 and n.shape[:1] == (rows,) for n in walk([part], enter=varies))
+        for part in walk([node], enter=opened)
+        if part.degree and part.op.name in LOGARITHMS
+    )

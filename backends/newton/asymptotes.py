@@ -38,6 +38,8 @@ def on_asymptote(job: Job, point: Point, start: Array, bounds: Bounds) -> bool:
         return False
 
     def rank(x: Array, least: float) -> int:
+        if not job.seconds_left:
+            return 0
         there = function.at(bounds.clip(x))
         if not (there.is_finite and isinstance(there.model, Dense) and np.isfinite(there.model.diagonal).all()):
             return 0
@@ -49,6 +51,8 @@ def on_asymptote(job: Job, point: Point, start: Array, bounds: Bounds) -> bool:
     unit, shares = np.where(x == 0, 1, x), np.random.default_rng(0).uniform(0.2, 1, len(x))
     way = np.where(x >= bounds.upper, -1, 1) * shares * np.abs(unit)
     around = max(here, *(rank(x + nudge * way, 0) for nudge in NUDGES))
+    if not function.cheap:  # Each rank costs as much as several steps.
+        return around < len(x) and rank(start, FLAT) > around
     elsewhere = [start, *(np.sign(unit) * np.abs(unit) ** power * (1 + shares) for power in POWERS)]
     elsewhere += [share * (1 + shares) * start for share in SHRINKS]
     return around < len(x) and any(rank(other, FLAT) > around for other in elsewhere)

@@ -23,6 +23,8 @@ def warmed_up(
     """The point, and the damping to go on with."""
     if isinstance(function, FitFunction) and function.sample is not None:
         return None if (x := _from_sample(job, function, function.sample, start, progress)) is None else (x, 1e-9)
+    if isinstance(function, SmoothFunction) and function.solves:  # Its Hessian costs a gradient for each unknown.
+        return _by_gradients(function, start, progress, 10 * function.n), 1e-6
     if function.storage == "products" or (function.widest >= MANY and function.storage == "dense"):
         return _by_gradients(
             function.smooth, start, progress, 50_000 if function.storage == "products" else function.n // 2

@@ -30,6 +30,7 @@ Listed = tuple[Array, list[Matrix], list[Array]]
 
 NEWTON_FLOOR = 1e-3
 MOST_DIFFERENCES = 40  # Gradients, over all of a plan's solves, that cost less than deriving its Hessian.
+MOST_TRIANGLE_WORK = 3e8  # A nonlinear fit would pay for a QR at each step, where damping serves nearly as well.
 LONGEST_BAND = 50_000  # Unknowns, up to which a banded fit's true Hessian is assembled.
 
 
@@ -162,7 +163,8 @@ class FitFunction(Function):
         return Jacobian(self._pattern, np.concatenate(entries), np.concatenate([residual for residual, _, _ in listed]))
 
     def sharpen(self, point: Point) -> Point:
-        if self.storage != "dense" or not point.model.ill_conditioned():
+        is_dear = not self.fit.linear and self.fit.count * self.n**2 > MOST_TRIANGLE_WORK
+        if self.storage != "dense" or is_dear or not point.model.ill_conditioned():
             return point
         floor, self.by_triangles = self.work.x[-1], True
         self.work = self.work if self.fit.by_triangles is self.fit.first else self.fit.by_triangles.bind(self.values)

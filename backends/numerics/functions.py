@@ -59,7 +59,7 @@ class Function:
         self.n, self.values = n, values
         entries, self.widest = coupling(terms, n, values) if n > SMALL else Coupling(n * n, n)
         self.storage = "dense" if n <= LARGEST_DENSE else "products"  # Of its models' matrix.
-        if entries < min(n * n / (4 if n > LARGEST_DENSE else 16), 2e8):
+        if entries < min(n * n / (4 if n > LARGEST_DENSE / 4 else 16), 2e8):
             self.storage = "sparse"
         if n > SMALL and has_large_transform(terms, n):
             self.storage = "products"
@@ -118,7 +118,7 @@ class SmoothFunction(Function):
         return Jacobians(self.plan.layout, self.values)
 
     @cached_property
-    def _solves(self) -> bool:
+    def solves(self) -> bool:
         """Whether it solves with a matrix that varies, through which the chain rule on matrices is dear."""
         matrices = [node.children[0] for node in walk([self.plan.function], enter=varies) if type(node.op) is Solve]
         return self.storage == "dense" and any(matrix.degree and matrix.size > SMALL for matrix in matrices)
@@ -151,7 +151,7 @@ class SmoothFunction(Function):
             second.x[:] = inputs
             hessian, slopes = second.run()
             return Dense(point.gradient, _finite(slopes.T @ hessian @ slopes))
-        if self._solves:
+        if self.solves:
             columns = _finite(self.by_products(point).assembled())
             return Dense(point.gradient, (columns + columns.T) / 2)
         matrix: Any = self.plan.hessian(self._jacobians, self.plan.layout.at(self.values, inputs))

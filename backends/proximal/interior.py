@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plainopt.backends.numerics.quadratics import TINY, unit_scale
+from plainopt.backends.numerics.quadratics import TINY, cholesky, cholesky_solve, unit_scale
 from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.maps import Block, Blocks, Choice, Factor
@@ -87,7 +87,7 @@ class Interior:
         return np.concatenate([[], *(np.broadcast_to(part, own.map.height) for part, own in zip(parts, self.rows))])
 
     def _times(self, x: Array) -> Array:
-        return self._joined([own.map.times(x) for own in self.rows])
+        return np.concatenate([[], *(own.map.times(x) for own in self.rows)])
 
     def _transposed(self, y: Array) -> Array:
         return sum((own.map.transposed(y[rows]) for own, rows in zip(self.rows, self.stretches)), np.zeros(self.n))
@@ -100,23 +100,30 @@ class Interior:
             size, gradient = size + local.value, gradient + own.transposed(local.gradient)
         return size, gradient
 
-    def _system(self, weights: Array) -> tuple[Array, Array]:
-        """The matrix of a step, with a unit diagonal, and its scale."""
+    def _system(self, weights: Array) -> tuple[Array, Array, Array | None]:
+        """The matrix of a step, with a unit diagonal; its scale; and its Cholesky factor, if it has one."""
         inner = [(own, rows) for own, rows in zip(self.rows, self.stretches) if rows.stop <= self.m]
         matrix = sum((_gram(own.map, weights[rows]) for own, rows in inner), self.bends)
         scale = unit_scale(matrix.diagonal())
         scale = np.r_[scale, unit_scale(((self.equations / scale) ** 2).sum(axis=1))]
         if count := len(self.equations):
             matrix = np.block([[matrix, self.equations.T], [self.equations, np.zeros((count, count))]])
-        return matrix / scale / scale[:, None] + np.diag(np.r_[np.full(self.n, 1e-15), np.full(count, -1e-14)]), scale
+        matrix = matrix / scale / scale[:, None]
+        matrix.flat[:: len(scale) + 1] += np.repeat([1e-15, -1e-14], [self.n, count])
+        return matrix, scale, None if count else cholesky(matrix)
 
-    def _solved(self, system: tuple[Array, Array], weights: Array, pull: Array, aims: Array) -> tuple[Array, ...]:
+    def _solved(
+        self, system: tuple[Array, Array, Array | None], weights: Array, pull: Array, aims: Array
+    ) -> tuple[Array, ...]:
         """The changes of x, of the rows and of y, where y follows `weights` · (change of the row + its aim)."""
-        (matrix, scale), m = system, self.m
-        right = np.r_[pull + self._transposed(np.r_[weights * aims[:m], np.zeros(len(aims) - m)]), aims[m:]]
-        found = np.linalg.solve(matrix, -right / scale) / scale
+        (matrix, scale, factor), m = system, self.m
+        weighted = np.concatenate([weights * aims[:m], np.zeros(len(aims) - m)])
+        right = np.concatenate([pull + self._transposed(weighted), aims[m:]])
+        found = (
+            np.linalg.solve(matrix, -right / scale) if factor is None else cholesky_solve(factor, -right / scale)
+        ) / scale
         moved = self._times(found[: self.n])
-        return found[: self.n], moved, np.r_[weights * (moved[:m] + aims[:m]), found[self.n :]]
+        return found[: self.n], moved, np.concatenate([weights * (moved[:m] + aims[:m]), found[self.n :]])
 
     def _lengths(self) -> tuple[Array, Array]:
         """Of the rows, those of a matrix all alike, on unknowns in the units of its columns; and such a point."""
@@ -169,7 +176,7 @@ class Interior:
                 return
             wanted = np.zeros_like(parts)  # Of each part times its room.
             for correcting in (False, True):
-                aims = np.r_[r[:m] - wanted[0] / rooms[0] + wanted[1] / rooms[1], r[m:]]
+                aims = np.concatenate([r[:m] - wanted[0] / rooms[0] + wanted[1] / rooms[1], r[m:]])
                 dx, dr, dy = self._solved(system, weights, pull, aims)
                 drooms = -SIDES * dy[:m] * has
                 dparts = (wanted - parts * drooms) / rooms - parts

@@ -22,7 +22,7 @@ from plainopt.dsl.core.arithmetic import (
     real,
 )
 from plainopt.dsl.core.linear import Broadcast, Gather, Reshape, Sum, broadcast, flatten, positions, reshape, window
-from plainopt.dsl.core.matrix import Array, Sparse
+from plainopt.dsl.core.matrix import BLOCK_ROWS, Array, Sparse
 from plainopt.dsl.core.products import PRODUCT
 from plainopt.dsl.core.program import RowReduction, expanded
 from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Step, literal, walk
@@ -60,7 +60,11 @@ class Gram(RowReduction):
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
         (rows,) = arguments
-        return [(np.dot, (rows, rows.T, out))]
+        if len(rows) % 4 != 1 or rows.size < BLOCK_ROWS:
+            return [(np.dot, (rows, rows.T, out))]
+        most = rows[:-1]  # BLAS works on fours, and a fifth row would cost as much as four more.
+        last: list[Step] = [(np.dot, (rows, rows[-1], out[-1])), (np.copyto, (out[:-1, -1], out[-1, :-1]))]
+        return [(np.matmul, (most, most.T, out[:-1, :-1])), *last]
 
 
 class Triangle(Gram):

@@ -368,6 +368,8 @@ def summands(node: Node) -> list[tuple[int, Node]]:
 def add(terms: Sequence[Node], signs: Sequence[int] | None = None) -> Node:
     if len(terms) == 1 and not signs and terms[0].op.number is None:
         return terms[0]
+    if len(terms) == 2 and (longer := _appended(terms[0], terms[1], *(signs or (1, 1)))):
+        return longer
     flat: list[tuple[int, Node]] = []
     for sign, term in zip(signs or [1] * len(terms), terms):
         if term.op is MULTIPLY and literal(term.children[0]) == -1:
@@ -383,6 +385,14 @@ def add(terms: Sequence[Node], signs: Sequence[int] | None = None) -> Node:
         own_signs, own_terms = zip(*flat)
         return Add(own_signs)(*own_terms)
     return NOTHING if not flat else flat[0][1] if flat[0][0] > 0 else -flat[0][1]
+
+
+def _appended(a: Node, b: Node, first: int, second: int) -> Node | None:
+    """Python's `sum` adds one term at a time, and need not look at all the earlier ones again."""
+    is_plain = b.op.number is None and (b.op is not MULTIPLY or b.children[0].op.number != -1)
+    if not (first > 0 and isinstance(a.op, Add) and len(a.children) < WIDEST_MERGE and a.shape == b.shape and is_plain):
+        return None
+    return Node(Add((*a.op.signs, second)), (*a.children, b), a.shape, a.complex or b.complex, max(a.degree, b.degree))
 
 
 def _with_scatters_joined(terms: list[tuple[int, Node]]) -> list[tuple[int, Node]]:

@@ -204,8 +204,7 @@ class Matrix:
             result[columns] += (vector if scale is None else vector * scale) @ array
         return result
 
-    def blocks(self) -> Iterator[slice]:
-        rows = rows_at_once(self.width)
+    def blocks(self, rows: int = BLOCK_ROWS) -> Iterator[slice]:
         return (slice(first, first + rows) for first in range(0, self.height, rows))
 
     def gram(self) -> Array:
@@ -225,8 +224,10 @@ class Matrix:
                 scale[:1] ** 2 * Matrix(self.height, self.width, (), [self.panels[0]._replace(scale=None)]).gram()
             )
         result = np.zeros((self.width, self.width))
-        is_plain = not self.entries and len(self.panels) == 1 and self.panels[0].scale is None
-        for rows in [slice(None)] if is_plain and len(self.panels[0].columns) == self.width else self.blocks():
+        # Each block is a pass over all the entries that do not come row by row.
+        is_scattered = any(part.rows is not None for part in self.entries)
+        is_whole = not self.entries and len(self.panels) == 1 and self.panels[0].scale is None
+        for rows in self.blocks(BLOCK_ROWS if is_scattered or is_whole else rows_at_once(self.width)):
             result += (block := self.dense(rows)).T @ block
         return result
 
@@ -259,8 +260,8 @@ class Matrix:
             if where is None:
                 result[np.arange(last - first), columns[rows]] += values[rows]
             else:
-                inside = (first <= where) & (where < last)
-                np.add.at(result, (where[inside] - first, columns[inside]), values[inside])
+                inside = slice(None) if last - first == self.height else (first <= where) & (where < last)
+                np.add.at(result.reshape(-1), (where[inside] - first) * self.width + columns[inside], values[inside])
         return result
 
     def compressed(self) -> tuple[Array, Array, Array]:

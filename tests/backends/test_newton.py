@@ -443,3 +443,30 @@ def test_few_rows_let_no_power_of_a_density_pass_for_a_likelihood():
     model = po.parse(f"param y; var mu start 0; var s >= 0.01 start 3; maximize sum(log(sqrt({density})))")
     for seed in range(20):
         assert np.isnan(model.solve({"y": np.random.default_rng(seed).normal(1, 2, 24)}).stderr["mu"])
+
+
+SAMPLE = np.random.default_rng(0).normal(3, 1, 2000)
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("var x start 1; maximize prod(exp(-(a - x)^2 / 2) / sqrt(2pi))", [SAMPLE.mean()]),
+        ("var x, s >= 0.01 start 1; minimize -prod(exp(-(a - x)^2 / (2s^2)) / s)", [SAMPLE.mean(), SAMPLE.std()]),
+        ("var p >= 0 <= 1 start 0.5; maximize prod(where(a > 3.5, p, 1 - p))", [np.mean(SAMPLE > 3.5)]),
+        ("var x, y start 0; maximize exp(-(x - 77)^2 - (y - 55)^2); x + y <= 130", [76, 54]),
+    ],
+)
+def test_an_objective_that_underflows_is_solved_in_logarithms(text, truth):
+    result = po.parse(f"param a; {text}").solve({"a": SAMPLE})
+    assert result.status in ("optimal", "locally_optimal")
+    assert list(result.variables.values()) == pytest.approx(truth, rel=1e-4)
+    assert list(result.duals.values()) == pytest.approx([2 * np.exp(-2)] * len(result.duals), rel=1e-4)
+
+
+def test_a_sum_that_underflows_is_no_optimum():
+    result = po.parse(
+        "var x, y start 0; maximize exp(-(x - 77)^2 - (y - 55)^2) + exp(-(x + 88)^2); x + y <= 130"
+    ).solve()
+    assert result.status == "feasible"
+    assert "underflows" in result.warnings[0]

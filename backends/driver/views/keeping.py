@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from plainopt.backends.driver.changes import roots_of
-from plainopt.backends.driver.views.residuals import Rows, Sight, measured, rests_on, sights
+from plainopt.backends.driver.views.residuals import Rows, Sight, Taken, rests_on, rows_of, sights, taken
 from plainopt.backends.numerics.job import Job
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.tree import Shape, Slot, walk
@@ -25,7 +25,7 @@ class Kept:
                     self.values.known[node] = value.copy()
                 else:
                     is_whole = False
-        self._rows = None if is_whole else self._measured(job.values, hurried=True)
+        self._fits = None if is_whole else self._taken(job.values)
 
     def shaped(self, shape: Shape) -> list[Array]:
         """The real arrays of this shape among the model's data."""
@@ -33,12 +33,12 @@ class Kept:
         alike = [node for node in leaves if node.shape == shape and not node.complex and rests_on([node], self.values)]
         return [self.values(node) for node in alike]
 
-    def _measured(self, values: Values, *, hurried: bool) -> list[tuple[Sight, Rows]]:
+    def _taken(self, values: Values) -> list[tuple[Sight, Taken]]:
         if self.x is None:
             return []
         at = self.structure.form.layout.at(values, self.x)
-        found = [(sight, measured(sight, at, hurried=hurried)) for sight in self.structure.built(sights)]
-        return [(sight, rows) for sight, rows in found if rows]
+        return [(sight, taken(sight, at)) for sight in self.structure.built(sights)]
 
     def fits(self) -> list[tuple[Sight, Rows]]:
-        return self._measured(self.values, hurried=False) if self._rows is None else self._rows
+        fits = self._taken(self.values) if self._fits is None else self._fits
+        return [(sight, rows) for sight, some in fits if (rows := rows_of(sight, some))]

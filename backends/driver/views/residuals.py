@@ -24,7 +24,7 @@ from plainopt.dsl.structure.classify import Structure
 from plainopt.dsl.structure.spellings import scaled
 
 MOST_FITS, FEWEST_ROWS, MOST_ROWS = 4, 3, 4000
-MOST_READ, FEWEST_SAMPLED = 100_000, 200  # While a solve waits: entries of its data, and rows that are worth a picture.
+NARROW = 20  # Columns.
 GRID = 500
 DEVIATIONS = 3.5  # Iglewicz and Hoaglin's limit for an outlier, in units of 1.4826 times the median residual.
 
@@ -36,7 +36,6 @@ class Sight:
         self.factor, self.model, self.observed, self.robust = factor, model, observed, robust
         self.threshold = atom.children[1] if isinstance(atom.op, Inlier) else None
         self.height = observed.size
-        self._samples: dict[int, tuple[Array, list[Node] | None]] = {}
 
     @cached_property
     def _tall(self) -> list[Node]:
@@ -58,13 +57,18 @@ class Sight:
         products = [node for node in walk([self.model], enter=varies) if node.op is PRODUCT and node.degree]
         return [a for a, _ in (node.children for node in products) if not a.degree and a.shape[:-1] == (self.height,)]
 
-    def sample(self, count: int) -> tuple[Array, list[Node] | None]:
-        """One row from each stretch; and the model, the data and the inputs on those alone, if rows are independent."""
-        if count not in self._samples:
-            rows = ((np.arange(count) + np.random.default_rng(0).random(count)) * (self.height / count)).astype(int)
-            rows[0], rows[-1] = 0, self.height - 1
-            self._samples[count] = rows, sampled(self.roots, self.height, constant(rows.astype(float)))
-        return self._samples[count]
+    @cached_property
+    def rows(self) -> Array:
+        """All of them, or one from each stretch."""
+        if self.height <= MOST_ROWS:
+            return np.arange(self.height)
+        within = np.arange(MOST_ROWS) ** 2 * (5**0.5 - 1) / 2 % 1  # In step with no period of the data.
+        return ((np.arange(MOST_ROWS) + within) * (self.height / MOST_ROWS)).astype(int)
+
+    @cached_property
+    def sampled(self) -> list[Node] | None:
+        """The roots on those rows alone, if rows are independent."""
+        return sampled(self.roots, self.height, constant(self.rows.astype(float)))
 
     @property
     def roots(self) -> list[Node]:
@@ -115,21 +119,31 @@ def sights(structure: Structure) -> list[Sight]:
     return list(found.values())
 
 
-def measured(sight: Sight, at: Values, *, hurried: bool) -> Rows | None:
-    """None if a `hurried` caller would have to wait for it."""
+class Taken(NamedTuple):
+    """Some rows of a sight's roots; and of its narrow matrices, whose columns may be the powers of t."""
+
+    numbers: Array
+    roots: list[Array]
+    matrices: list[Array]
+
+
+def taken(sight: Sight, at: Values) -> Taken:
+    """Under a wide matrix all rows are evaluated: the check has mostly done so, and picking rows would cost more."""
     matrices = [at.stored(design) for design in sight.designs]
-    width = sum(matrix.nnz / sight.height if is_sparse(matrix) else matrix.shape[1] for matrix in matrices)
-    count = min(MOST_ROWS, int(MOST_READ / max(width, 1))) if hurried else MOST_ROWS
-    if hurried and (count < min(FEWEST_SAMPLED, sight.height) or any(map(is_sparse, matrices))):
-        return None
-    index, nodes = sight.sample(count) if count < sight.height else (np.arange(sight.height), None)
+    is_narrow = sum(matrix.shape[1] for matrix in matrices) <= NARROW and not any(map(is_sparse, matrices))
+    index = sight.rows
+    nodes = sight.sampled if is_narrow and len(index) < sight.height else None
     columns = [at(node) if nodes or not node.shape else at(node)[index] for node in nodes or sight.roots]
-    fitted, observed, factor, threshold, *inputs = (np.array(np.broadcast_to(c, index.shape)) for c in columns)
+    return Taken(index, [column.copy() for column in columns], [matrix[index] for matrix in matrices if is_narrow])
+
+
+def rows_of(sight: Sight, some: Taken) -> Rows | None:
+    index = some.numbers
+    fitted, observed, factor, threshold, *inputs = (np.broadcast_to(column, index.shape) for column in some.roots)
     candidates: list[tuple[Array, Node | None]] = list(zip(inputs, sight.inputs))
-    if not (candidates or matrices):  # A signal that is smoothed, entry by entry.
+    if not (candidates or sight.designs):  # A signal that is smoothed, entry by entry.
         candidates = [(index.astype(float), None)]
-    if 0 < width <= 20 and not any(map(is_sparse, matrices)):  # As the powers of t in a polynomial's matrix.
-        candidates += [(column, None) for matrix in matrices for column in matrix[index].real.T]
+    candidates += [(column, None) for matrix in some.matrices for column in matrix.real.T]
     sizes = np.abs(factor * (fitted - observed))
     if sight.threshold is None:
         threshold = np.maximum(DEVIATIONS * 1.4826 * np.median(sizes), 1e-6 * np.median(np.abs(factor * observed)))
