@@ -41,8 +41,8 @@ def made() -> dict[str, Any]:
     for state in order:
         row = {}
         for symbol, (_, move) in sorted(states[state].items()):
-            known: list[Any]
-            known, entry = (order, move) if type(move) is int else (rules, _described(move))
+            known: list[Any] = order if type(move) is int else rules
+            entry = move if known is order else _described(move)
             if entry not in known:
                 known.append(entry)
             row[str(symbol)] = known.index(entry) if known is order else ~known.index(entry)

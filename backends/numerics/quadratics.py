@@ -266,7 +266,7 @@ def cholesky_solve(lower: Array, right: Array) -> Array:
         return lapack().dpotrs(lower, right, 1)[0]  # type: ignore[no-any-return]
     from scipy.linalg.blas import dtrsv  # It wakes no threads.
 
-    return dtrsv(lower.T, dtrsv(lower.T, right, trans=1)) if len(right) else right  # type: ignore[no-any-return]
+    return dtrsv(lower.T, dtrsv(lower.T, right, trans=1)) if len(right) else right
 
 
 class Products(Quadratic):

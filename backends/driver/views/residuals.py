@@ -63,7 +63,7 @@ class Sight:
         if self.height <= MOST_ROWS:
             return np.arange(self.height)
         within = np.arange(MOST_ROWS) ** 2 * (5**0.5 - 1) / 2 % 1  # In step with no period of the data.
-        return ((np.arange(MOST_ROWS) + within) * (self.height / MOST_ROWS)).astype(int)
+        return np.asarray((np.arange(MOST_ROWS) + within) * (self.height / MOST_ROWS), int)
 
     @cached_property
     def sampled(self) -> list[Node] | None:
