@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plainopt.dsl.core.limits import require_tuples
+from plainopt.dsl.core.limits import MOST_TUPLES, require_tuples
 from plainopt.dsl.core.linear import SegmentSum, gather, reshape, total
 from plainopt.dsl.core.matrix import Array, runs
 from plainopt.dsl.core.tree import constant
+from plainopt.dsl.core.values import Values, all_finite
 from plainopt.dsl.surface import conversion
-from plainopt.dsl.surface.expr import Axis, Expr
+from plainopt.dsl.surface.expr import CONDITION, NUMBER, Axis, Expr
 from plainopt.dsl.surface.frames import Frame, Unroll
 from plainopt.dsl.surface.labels import Column, Labels, combined
 from plainopt.dsl.surface.table import FUNCTIONS
@@ -101,6 +102,25 @@ class Rows(NamedTuple):
             table = gather(term.node, np.argsort(owners, kind="stable")[(np.cumsum(counts) - counts)[:, None] + within])
         result: Expr = FUNCTIONS[name].call(Expr(table, (None, *term.axes), outer, term.facts), axis=0)
         return result
+
+
+def masked_sum(x: Any, mask: Any) -> Expr | None:
+    """`sum(f[tail == v])` for all rows at once, though each has its own number of terms. None for any other case."""
+    if not (isinstance(x, Expr) and isinstance(mask, Expr) and x.kind == NUMBER and mask.kind == CONDITION):
+        return None
+    frame, node = mask.frame, mask.node
+    if not (frame and x.frame is None and x.axes == mask.axes == (None,) and x.shape == mask.shape):
+        return None
+    if node.degree or node.size > MOST_TUPLES:
+        return None
+
+    def chosen(values: Values) -> Array | None:
+        return np.flatnonzero(truths == 1) if all_finite(truths := values.once(node)) else None
+
+    if (places := mask.known().ask(chosen)) is None:
+        return None
+    owners, members = np.divmod(places, max(x.node.size, 1))
+    return Expr(SegmentSum(owners, frame.length)(gather(x.node, members)), (), frame, x.facts or mask.facts)
 
 
 def product(scope: Scope, count: int) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from plainopt.dsl.surface.expr import CONDITION, TEXT, Expr
 from plainopt.dsl.surface.frames import Unroll, innermost
 from plainopt.dsl.surface.labels import Label, Labels, without_repeats
 from plainopt.dsl.surface.table import FUNCTIONS
-from plainopt.dsl.text.comprehensions import Rows, Scope
+from plainopt.dsl.text.comprehensions import Rows, Scope, masked_sum
 from plainopt.dsl.text.formulas import Formula
 from plainopt.dsl.text.loops import Loops
 from plainopt.grammar import syntax
@@ -280,6 +280,8 @@ class Evaluator:
                 lambda each: getattr(atoms, name)(self.expr(terms.body, inner) for _, inner in each),
                 ordered=False,
             )
+        if name == "sum" and scope.frame and (summed := self._masked_sum(call, scope)) is not None:
+            return summed
         if name not in FUNCTIONS:
             raise self._unknown(name, scope, [*FUNCTIONS, "read"]).at(call.function.place)
         function = FUNCTIONS[name].call
@@ -290,6 +292,13 @@ class Evaluator:
         except TypeError:
             _check_arguments(name, function, arguments, keywords)
             raise
+
+    def _masked_sum(self, call: syntax.Call, scope: Scope) -> Expr | None:
+        if call.keywords or len(call.arguments) != 1 or not isinstance(index := call.arguments[0], syntax.Index):
+            return None
+        if len(index.items) != 1 or not isinstance(index.items[0], (syntax.Comparison, syntax.Binary)):
+            return None
+        return masked_sum(self(index.operand, scope), self(index.items[0], scope))
 
     def _formula(self, call: syntax.Call, scope: Scope) -> Any:
         name = call.function.name

@@ -175,3 +175,10 @@ def test_inputs_are_left_as_they_were():
     A.flags.writeable = b.flags.writeable = False
     text = "param A[m, n]; param b[m]; var x[n]; minimize sum_squares((A @ x - b)[:2])"
     assert po.parse(text).solve({"A": A, "b": b})["x"] == pytest.approx([1, 2])
+
+
+def test_sums_under_a_mask_for_each_row_are_built_at_once():
+    tail, f = np.array([0, 2, 2, 4, 0]), np.array([1.0, 2, 4, 8, 16])
+    model = po.parse("param tail; param f; var x[5] >= 0; minimize sum(x); x[v] >= sum(f[tail == v]) for v in range(5)")
+    assert model.solve({"tail": tail, "f": f})["x"] == pytest.approx(np.bincount(tail, f))
+    assert model.solve({"tail": tail[::-1], "f": f})["x"] == pytest.approx(np.bincount(tail[::-1], f))
