@@ -44,9 +44,8 @@ def is_too_dear(structure: Structure) -> bool:
     if not structure.nonconvex or n <= SMALL:
         return False
     signals = [node for node in walk([structure.form.objective], enter=varies) if node.degree == 1 and node.complex]
-    return any(
-        node.size * n > MOST_TRANSFORMED if node.op.opaque else node.size * n * n > MOST_WORK for node in signals
-    )
+    transformed = sum(node.size for node in signals if node.op.opaque)
+    return transformed * n > MOST_TRANSFORMED or any(x.size * n * n > MOST_WORK for x in signals if not x.op.opaque)
 
 
 def observations(structure: Structure, errors: str) -> int:

@@ -40,7 +40,7 @@ def on_asymptote(job: Job, point: Point, start: Array, bounds: Bounds) -> bool:
     def rank(x: Array, least: float) -> int:
         if not job.seconds_left:
             return 0
-        there = function.at(bounds.clip(x))
+        there, function.last = function.at(bounds.clip(x)), point
         if not (there.is_finite and isinstance(there.model, Dense) and np.isfinite(there.model.diagonal).all()):
             return 0
         spectrum = there.model.spectrum()

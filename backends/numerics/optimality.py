@@ -110,7 +110,7 @@ def way_down(point: Point, bounds: Bounds, job: Job) -> Array | None:
             owed = newton_step(point, bounds).decrement if optimality(point, bounds) <= job.options.tolerance else 0
             lower = point.cost - 4 * (ROUNDING * point.size + owed) - rounding(point)
             found = next((x for walk in walks if (x := _descent(point, bounds, walk, lower)) is not None), None)
-        point.memo["way down"] = found
+        point.memo["way down"], point.function.last = found, point  # So that the check need not walk again.
     return point.memo["way down"]  # type: ignore[no-any-return]
 
 
