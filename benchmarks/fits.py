@@ -124,7 +124,7 @@ ROWS = {
         make_peaks,
         peaks_objective,
         ours(PEAKS),
-        [Contender("hand-written Gauss-Newton", gauss_newton, 2), Contender("least_squares", usual_peaks, 20)],
+        [Contender("hand-written Gauss-Newton", gauss_newton, 4), Contender("least_squares", usual_peaks, 20)],
     ),
     "peaks_small": Row(
         partial(make_peaks, points=250),
@@ -140,7 +140,7 @@ ROWS = {
         robust_objective,
         ours(ROBUST),
         [
-            Contender("leastsq with a Jacobian", partial(minpack, robust_residual, robust_jacobian), 2),
+            Contender("leastsq with a Jacobian", partial(minpack, robust_residual, robust_jacobian), 4),
             Contender("least_squares", usual_robust),
         ],
     ),
