@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -121,6 +122,8 @@ class Wavelet(Linear):
         import pywt
 
         x = np.array(x)  # PyWavelets refuses a view that is read-only.
+        if self.inverse and self.redundant and max(self.extent) <= 4096:  # Longer axes would need large matrices.
+            return self._redundant_synthesis(x)
         return self._synthesis(pywt, x) if self.inverse else self._analysis(pywt, x)
 
     def _analysis(self, pywt: Any, x: Array) -> Array:
@@ -144,8 +147,32 @@ class Wavelet(Linear):
             return pywt.iswtn([coarse, *details], self.family, norm=True)
         return pywt.waverecn([coarse, *details], self.family, "periodization")
 
+    def _redundant_synthesis(self, flat: Array) -> Any:
+        """What `pywt.iswtn` gives, which loops in Python over every shift of every level."""
+        coarse, details = np.split(flat.reshape(-1, *self.extent), [1])
+        for level, bands in zip(reversed(range(self.levels)), np.split(details, self.levels)):
+            coarse = np.concatenate([coarse, bands])
+            for length in self.extent:  # Each axis in turn comes first, and then goes to the end.
+                pair = coarse.reshape(2, -1, length, coarse[0].size // length).swapaxes(1, 2)
+                merged = _merger(self.family, level, length) @ pair.reshape(2 * length, -1)
+                coarse = merged.T.reshape(len(coarse) // 2, -1)
+            coarse = coarse.reshape(1, *self.extent)
+        return coarse[0]
+
     def adjoint(self, node: Node, k: int, cotangent: Node) -> Node:
         return Wavelet(self.family, self.levels, self.redundant, self.extent, not self.inverse)(cotangent)
+
+
+@lru_cache(16)
+def _merger(family: str, level: int, length: int) -> Any:
+    """The matrix that makes one signal of a level's low and high band."""
+    import pywt
+    from scipy.sparse import csr_array
+
+    taps = np.array(pywt.Wavelet(family).filter_bank[:2]) / math.sqrt(2)
+    band, tap, row = np.indices((*taps.shape, length)).reshape(3, -1)
+    column = band * length + (row + (tap - taps.shape[1] // 2) * 2**level) % length
+    return csr_array((taps[band, tap], (row, column)), shape=(length, 2 * length))
 
 
 def _wavelet(name: Any, levels: Operand, redundant: Operand, extent: Shape, *, inverse: bool) -> Wavelet:

@@ -333,3 +333,16 @@ def test_wrong_arguments_are_model_errors(name):
         except Exception as error:
             escaped.append(f"{name}({call}): {error!r}")
     assert not escaped
+
+
+@pytest.mark.parametrize("family", ["haar", "db10"])
+@pytest.mark.parametrize("shape", [(8,), (8192,), (16, 8), (4, 8, 12)])
+def test_the_redundant_synthesis_of_any_coefficients_is_that_of_pywavelets(family, shape):
+    rng = np.random.default_rng(0)
+    _, *levels = pywt.swtn(np.zeros(shape), family, 2, trim_approx=True)
+    coarse = rng.normal(size=shape)
+    details = [{band: rng.normal(size=shape) for band in sorted(level)} for level in levels]
+    flat = np.ravel([coarse, *(band for level in details for band in level.values())])
+    text = f'param c\nvar x\nminimize x^2\nshow u = iwavelet(c, "{family}", 2, shape={list(shape)}, redundant=true)'
+    expected = pywt.iswtn([coarse, *details], family, norm=True)
+    np.testing.assert_allclose(po.parse(text).solve({"c": flat})["u"], expected, atol=1e-12)
