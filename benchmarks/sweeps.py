@@ -57,9 +57,9 @@ def cvxpy_path(data, tolerance):
         problem.solve(warm_start=True)
 
 
-def make_fits(rng, scale):
+def make_fits(rng, scale, points=250):
     """Each curve has its own truth and noise. All start from the same guess."""
-    curves = [make_peaks(rng, 1, points=250) for _ in range(max(int(10_000 * scale), 4))]
+    curves = [make_peaks(rng, 1, points=points) for _ in range(max(int(10_000 * scale), 4))]
     guess = np.mean([curve["guess"] for curve in curves], axis=0)
     return {"t": curves[0]["t"], "y": np.array([curve["y"] for curve in curves]), "guess": guess}
 

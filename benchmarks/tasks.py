@@ -10,11 +10,18 @@ from loky import get_reusable_executor
 
 import plainopt as po
 from benchmarks.fits import PEAKS
+from benchmarks.harness import print_row
 from benchmarks.sweeps import make_fits
 
+SWEEPS = (2, 250), (100, 250), (1000, 250), (10_000, 250), (400, 5000), (100, 100_000)  # Fits, and points in each.
 
-def sweep(points, data, **where):
-    return po.parse(PEAKS).sweep({"y": data["y"][:points]}, {"t": data["t"], "guess": data["guess"]}, **where)
+
+def curves(fits, points):
+    return make_fits(np.random.default_rng(0), fits / 10_000, points)
+
+
+def sweep(fits, data, **where):
+    return po.parse(PEAKS).sweep({"y": data["y"][:fits]}, {"t": data["t"], "guess": data["guess"]}, **where)
 
 
 def milliseconds(run, repeats=5):
@@ -23,7 +30,7 @@ def milliseconds(run, repeats=5):
 
 
 def main():
-    data = make_fits(np.random.default_rng(0), 1)
+    data = curves(2, 250)
     sweep(2, data)
     began = time.perf_counter()
     sweep(2, data, workers=2)
@@ -34,10 +41,11 @@ def main():
         executor = client.get_executor(pure=False)
         empty = [milliseconds(lambda e=e: e.submit(int).result(), 30) for e in (get_reusable_executor(2), executor)]
         print(f"| an empty task, ms | | {empty[0]:.1f} | {empty[1]:.1f} |")
-        for points in (2, 100, 1000, 10_000):
+        for fits, points in SWEEPS:
+            data = curves(fits, points)
             places = {}, {"workers": 2}, {"workers": 2, "executor": executor}
-            times = [milliseconds(partial(sweep, points, data, **where), 3) for where in places]
-            print(f"| {points:,} small fits, ms | {' | '.join(f'{each:,.0f}' for each in times)} |", flush=True)
+            times = [milliseconds(partial(sweep, fits, data, **where), 3) for where in places]
+            print_row(f"{fits:,} fits of {points:,} points, ms", *(f"{each:,.0f}" for each in times))
 
 
 if __name__ == "__main__":
