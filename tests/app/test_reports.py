@@ -113,6 +113,14 @@ def test_a_polynomial_from_python_is_drawn_against_its_argument():
     assert curve == pytest.approx(np.transpose([t, np.polyval(np.polyfit(t, np.sin(4 * t), 3), t)]))
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_region_keeps_its_corners_on_the_axes(seed):
+    a, b, c = np.random.default_rng(seed).uniform(1, 100, 3).tolist()
+    figure = po.parse(f"var x, y >= 0; maximize x + y; {a} x + {b} y <= {c}").solve().plot()
+    corners = np.unique(drawn(figure, "feasible").round(9), axis=0)
+    assert corners == pytest.approx(np.array([[0, 0], [0, c / b], [c / a, 0]]), abs=1e-8)
+
+
 def test_a_linear_program_has_its_region_uses_and_prices():
     figure = po.parse(PLAN).solve().plot()
     assert {tuple(corner) for corner in drawn(figure, "feasible").round(2)} == {(0, 0), (40, 0), (20, 20), (0, 33.33)}

@@ -84,9 +84,7 @@ def region(kept: Kept) -> Region | None:
     for unit, low, high in zip(np.eye(2), *form.bounds(kept.values)):
         sides += [(a, b) for a, b in ((-unit, -low), (unit, high)) if math.isfinite(b)]
     A, b = np.array([a for a, _ in sides]).reshape(-1, 2), np.array([b for _, b in sides])
-    pairs = np.transpose(np.triu_indices(len(b), 1))
-    pairs = pairs[np.abs(np.linalg.det(A[pairs])) > 1e-12 * np.abs(A[pairs]).max(axis=1, initial=0).prod(axis=1)]
-    crossings = np.linalg.solve(A[pairs], b[pairs][..., None])[..., 0]
+    crossings = _crossings(A, b)
     inside = _inside(crossings, A, b)
     marks = [*(crossings[inside] if len(np.unique(crossings[inside], axis=0)) > 1 else crossings)]
     window = _around(np.array(marks + ([] if kept.x is None else [kept.x]) or [[0.0, 0.0]]))
@@ -95,6 +93,13 @@ def region(kept: Kept) -> Region | None:
         corners = _clipped(corners, *side)
     excluded = [] if len(corners) else [_clipped(frame, -a, -b) for a, b in sides]
     return Region(lines, corners, excluded, window, costs.dense()[0], (A, b))
+
+
+def _crossings(A: Array, b: Array) -> Array:
+    """By Cramer's rule, which unlike elimination leaves a corner on an axis at exactly 0, and so inside its bound."""
+    (p, q, e), (r, s, f) = (np.c_[A, b][rows].T for rows in np.triu_indices(len(b), 1))
+    meet = np.abs(determinants := p * s - q * r) > 1e-12 * (np.abs(p * s) + np.abs(q * r))
+    return np.asarray(np.c_[e * s - q * f, p * f - e * r][meet] / determinants[meet, None])
 
 
 def _clipped(corners: Array, a: Array, b: float) -> Array:
