@@ -25,6 +25,9 @@ WELL_POSED = 1e-9  # Under more damping than this, it is not rounding that spoil
 FASTEST_SHRINK = 0.1  # One good step cuts the damping to no less than this share.
 FIRST_GROWTH = 2.0  # Doubled after each rejection in a row.
 NEAR = 0.05  # A robust fit whose step gains less than this share of its cost can trust its losses' curvature.
+# A fit crawls if so many steps in a row each gain less than that share of its cost. A batch takes no more in all.
+PATIENCE, SLOW = 30, 0.01
+FITTED = 0.03  # Of the first cost. Above that it may be crossing a plateau, where Newton's steps would lead astray.
 MOST_ROUNDS = 8  # Of holding unknowns at the bounds that a step would cross.
 MOST_POLISH = 60
 GOOD_ENOUGH = 0.7  # A step that gains less than this share of its promise is corrected,
@@ -37,13 +40,25 @@ COLLAPSE, MOST_DOUBTS = 1e-3, 10
 
 
 def levenberg_marquardt(
-    function: Function, start: Array, progress: Progress, mu: float = INITIAL_DAMPING, *, wary: bool = False
+    function: Function,
+    start: Array,
+    progress: Progress,
+    mu: float = INITIAL_DAMPING,
+    *,
+    wary: bool = False,
+    hybrid: bool = False,
 ) -> Point:
-    """If `wary`, an unknown that has almost no effect is damped by its size, and so cannot leap far away."""
+    """If `wary`, an unknown that has almost no effect is damped by its size, and so cannot leap far away.
+
+    A fit crawls where its residuals' own curvature matters. If `hybrid`, it then goes on with the true Hessian.
+    """
     bounds, fit = progress.bounds, function if isinstance(function, FitFunction) else None
     here = progress.begin(function.at(start) if mu else function.sharpen(function.at(start)))
     scale, nu, doubts = _scale(here), FIRST_GROWTH, MOST_DOUBTS if fit else 0
+    slow, first = 0, here.cost
     while here.is_finite:
+        if hybrid and fit and slow >= PATIENCE and here.cost < FITTED * first:
+            return levenberg_marquardt(fit, levenberg_marquardt(fit.smooth, here.x, progress).x, progress, mu)
         if progress.has_arrived(here) and function.sharpen(here) is here and progress.is_done(here):
             break
         if wary:
@@ -71,6 +86,7 @@ def levenberg_marquardt(
         if there and doubts and _collapses(here, there):
             there, doubts = None, doubts - 1
         if there:
+            slow = slow + 1 if here.cost - there.cost < SLOW * here.size else 0
             here = progress.advance(here, there, promised)
             scale = remembered(scale, there.model.diagonal if fit else np.abs(there.model.diagonal))
             mu, nu = float(damping_after(mu, rho)), FIRST_GROWTH

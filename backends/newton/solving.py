@@ -166,4 +166,5 @@ class _Run:
         mu = 0.0 if self.linear else self.damping
         if first and mu == INITIAL_DAMPING and options.method is None and not progress.recording:
             start, mu = warmed_up(self.job, function, start, progress) or (start, mu)
-        return levenberg_marquardt(function, start, progress, mu, wary=self.damping == WARY_DAMPING)
+        wary, hybrid = self.damping == WARY_DAMPING, options.method is None and function.storage == "dense"
+        return levenberg_marquardt(function, start, progress, mu, wary=wary, hybrid=hybrid and not self.linear)

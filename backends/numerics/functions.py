@@ -17,8 +17,10 @@ from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.program import Workspace
 from plainopt.dsl.core.tree import Node, varies, walk
 from plainopt.dsl.core.values import Values, all_finite
+from plainopt.dsl.structure.form import is_linear_in_children
 
 LARGEST_DENSE = 2000  # Unknowns. Beyond, a matrix that is not sparse is known by its products only.
+FEW, MOST_COLUMN_WORK = 32, 5e6  # Unknowns; and those times the entries that a gradient computes.
 
 
 def has_large_transform(roots: Sequence[Node], n: int) -> bool:
@@ -124,6 +126,14 @@ class SmoothFunction(Function):
         return self.storage == "dense" and any(matrix.degree and matrix.size > SMALL for matrix in matrices)
 
     @cached_property
+    def _has_cheap_columns(self) -> bool:
+        """Whether a product for each unknown is the faster way to the Hessian, as it is for few in nested functions."""
+        if self.n > FEW or self.n * self.plan.first.entries > MOST_COLUMN_WORK:
+            return self.solves
+        curved = [node for node in walk([self.plan.function], enter=varies) if not is_linear_in_children(node)]
+        return any(child.degree > 1 for node in curved for child in node.children) or self.solves
+
+    @cached_property
     def _second(self) -> Workspace | None:
         return self.plan.second.bind(self.values) if self.plan.second else None
 
@@ -151,7 +161,7 @@ class SmoothFunction(Function):
             second.x[:] = inputs
             hessian, slopes = second.run()
             return Dense(point.gradient, _finite(slopes.T @ hessian @ slopes))
-        if self.solves:
+        if self._has_cheap_columns:
             columns = _finite(self.by_products(point).assembled())
             return Dense(point.gradient, (columns + columns.T) / 2)
         matrix: Any = self.plan.hessian(self._jacobians, self.plan.layout.at(self.values, inputs))

@@ -152,12 +152,9 @@ class Matrix:
     def scatter(self, targets: Array, height: int) -> Matrix:
         """Row k added to row `targets[k]` of a new matrix."""
         require_room(height)
-        if height == 1:
-            summed = [
-                Panel((array.sum(axis=0) if scale is None else scale @ array)[None], columns)
-                for array, columns, scale in self.panels
-            ]
-            return Matrix(1, self.width, Matrix(self.height, self.width, self.entries)._moved(targets), summed)
+        if height == 1 or (height < self.height and self.stored > BLOCK_ENTRIES / 8):
+            summed = [Panel(_summed(panel, targets, height), panel.columns) for panel in self.panels]
+            return Matrix(height, self.width, Matrix(self.height, self.width, self.entries)._moved(targets), summed)
         return Matrix(height, self.width, self._moved(targets))
 
     def _moved(self, targets: Array) -> list[Entries]:
@@ -295,6 +292,16 @@ def _merged(part: Entries, width: int) -> Entries:
     keys, position = np.unique(part.row_indices() * width + part.columns, return_inverse=True)
     rows, columns = np.divmod(keys, max(width, 1))
     return Entries(rows, columns, add_up(position, part.values, len(keys)))
+
+
+def _summed(panel: Panel, targets: Array, height: int) -> Array:
+    array, _, scale = panel
+    if height == 1:
+        return np.asarray(array.sum(axis=0) if scale is None else scale @ array)[None]
+    from scipy.sparse import csc_array
+
+    weights = np.ones(len(array)) if scale is None else np.ascontiguousarray(scale)
+    return np.asarray(csc_array((weights, targets, np.arange(len(array) + 1)), (height, len(array))) @ array)
 
 
 def _product(factor: Array | Sparse, panel: Panel) -> Array:

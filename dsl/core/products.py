@@ -10,7 +10,7 @@ import numpy as np
 from plainopt.dsl.core.arithmetic import Bilinear, conjugate
 from plainopt.dsl.core.limits import MOST_ENTRIES, require_room
 from plainopt.dsl.core.linear import broadcast, positions, reshape, swap_last, total, unbroadcast
-from plainopt.dsl.core.matrix import DERIVATIVES, Array, Matrix, Sparse, is_sparse
+from plainopt.dsl.core.matrix import DERIVATIVES, Array, Matrix, Panel, Sparse, is_sparse
 from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
 from plainopt.dsl.core.values import dense
 
@@ -55,8 +55,14 @@ class MatrixProduct(Bilinear):
 
     def forward(self, node: Node, k: int, jacobian: Matrix, value: Evaluate) -> Matrix:
         fixed, shape, on_left = value(node.children[1 - k]), node.children[k].shape, k == 1
+        is_vector, width = fixed.ndim == len(shape) == 2 and shape[k] == 1, jacobian.width
+        if node.degree > 1 and not (is_vector or is_sparse(fixed)) and jacobian.height * width <= 8 * jacobian.stored:
+            require_room(node.size * width, DERIVATIVES)
+            full = jacobian.dense().reshape(*shape, width)
+            moved = fixed @ full.reshape(*shape[:-1], -1) if on_left else fixed.mT[..., None, :, :] @ full
+            return Matrix(node.size, width, (), [Panel(moved.reshape(node.size, width), np.arange(width))])
         products = node.size * node.children[0].shape[-1] * jacobian.stored / max(jacobian.height, 1)
-        if (fixed.ndim == len(shape) == 2 and shape[k] == 1) or is_sparse(fixed) or products > FEW_PRODUCTS:
+        if is_vector or is_sparse(fixed) or products > FEW_PRODUCTS:
             return jacobian.left(product_matrix(fixed, shape, on_left=on_left))
         rows, columns, values = _triples(fixed, shape, on_left=on_left)
         spread = jacobian if len(columns) == jacobian.height else jacobian.take(columns)

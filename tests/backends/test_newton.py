@@ -470,3 +470,46 @@ def test_a_sum_that_underflows_is_no_optimum():
     ).solve()
     assert result.status == "feasible"
     assert "underflows" in result.warnings[0]
+
+
+def test_a_fit_that_crawls_goes_on_with_the_true_hessian():
+    """Only the penalty tells this network's spare units apart, and Gauss and Newton miss its curvature."""
+    rng = np.random.default_rng(5)
+    A, start = rng.normal(size=(80, 4)), rng.normal(size=(5, 4))
+    b = np.tanh(A @ rng.normal(0, 0.7, (4, 2))) @ [1.5, -1]
+    model = po.parse(
+        "param A; param b; param guess; var W[5, 4] start guess\n"
+        "minimize mean((tanh(A @ W[:4, :]) @ W[4, :] - b)^2) + 1e-4 sum_squares(W)"
+    )
+    found, plain = (model.solve({"A": A, "b": b, "guess": start}, method=method) for method in (None, "lm"))
+
+    def cost(w):
+        return np.mean((np.tanh(A @ w[:16].reshape(4, 4)) @ w[16:] - b) ** 2) + 1e-4 * w @ w
+
+    assert found.status == "locally_optimal"
+    assert found.iterations < plain.iterations / 2
+    assert found.objective == pytest.approx(cost(found["W"].ravel()), rel=1e-12)
+    assert found.objective == pytest.approx(optimize.minimize(cost, plain["W"].ravel(), tol=1e-12).fun, rel=1e-5)
+
+
+@pytest.mark.parametrize("rows, units", [(6, 2), (40, 12), (900, 12)])
+def test_newtons_step_through_products_of_unknowns_is_that_of_the_differenced_gradient(rows, units):
+    rng = np.random.default_rng(rows)
+    A, start = rng.normal(size=(rows, 3)), 0.3 * rng.normal(size=(5, units))
+    model = po.parse(
+        f"param A; param guess; var W[5, {units}] start guess\n"
+        "minimize mean(softplus(sum(tanh(A @ W[:3, :]) @ W[3:, :]', axis=1))) + 5 sum_squares(W)"
+    )
+
+    def gradient(w):
+        W = w.reshape(5, units)
+        H, v = np.tanh(A @ W[:3]), W[3:].sum(axis=0)
+        pull = 1 / (1 + np.exp(-H @ v)) / rows
+        return (np.vstack([A.T @ (np.outer(pull, v) * (1 - H**2)), pull @ H, pull @ H]) + 10 * W).ravel()
+
+    w = start.ravel()
+    hessian = np.array([gradient(w + 1e-30j * unit).imag / 1e-30 for unit in np.eye(len(w))])
+    result = model.solve({"A": A, "guess": start}, method="newton", step=1.0, history=True)
+    assert result.history[1]["variables"]["W"].ravel() == pytest.approx(
+        w - np.linalg.solve(hessian, gradient(w)), abs=1e-11
+    )
