@@ -1,27 +1,28 @@
-"""Squares, losses that are linear in pieces, and linear constraints, in few unknowns: Mehrotra's interior point.
+"""Squares, losses that are linear in pieces, and linear constraints: Mehrotra's interior point.
 
 Each row r of a kinked piece has a dual y between two slopes, and is the difference of two parts that are not negative:
-one may be positive only where y is at its upper slope, the other at its lower. Only an n × n matrix is factorised.
+one may be positive only where y is at its upper slope, the other at its lower. It needs few unknowns or few rows.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from plainopt.backends.numerics.quadratics import TINY, cholesky, cholesky_solve, unit_scale
+from plainopt.backends.numerics.quadratics import TINY, unit_scale
 from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.maps import Block, Blocks, Choice, Factor
 from plainopt.backends.proximal.pieces import Kinked, Norm, Piece, Square
+from plainopt.backends.proximal.systems import ByRows, ByUnknowns, Stack
 from plainopt.dsl.atoms.piecewise import LARGEST
 from plainopt.dsl.core.matrix import Array
 
 MOST_STEPS = 80
+WIDE = 0.6  # The rows' matrix is used if its order is below this share of the unknowns.
 SIDES = np.array([[1.0], [-1.0]])
 
 
@@ -29,6 +30,19 @@ def is_piecewise(piece: Piece) -> bool:
     return isinstance(piece, (Kinked, Square)) or (
         isinstance(piece, Norm) and piece.atom is LARGEST and piece.node.size == 1
     )
+
+
+def order_by_rows(model: Composite) -> int:
+    """The rows that are no bound or penalty of one unknown, and the unknowns that have none."""
+    free, order = np.isinf(model.lower) & np.isinf(model.upper), np.count_nonzero(model.lower == model.upper)
+    for piece in model.pieces:
+        if isinstance(piece, Norm):
+            order += 1 + piece.map.height * (1 + piece.of_sizes)
+        elif isinstance(piece.map, Choice) and not (isinstance(piece, Kinked) and piece.is_equation):
+            free[piece.map.index] = False
+        else:
+            order += piece.map.height
+    return int(order + np.count_nonzero(free))
 
 
 class _Rows(NamedTuple):
@@ -49,10 +63,6 @@ def _widened(piece: Piece, width: int, sign: float = 1.0, *further: Block) -> Ch
     return Blocks([*blocks, *further], piece.map.height, width)
 
 
-def _gram(own: Choice | Blocks, weights: Factor) -> Array:
-    return np.diag(own.squares(weights)) if isinstance(own, Choice) else own.gram(weights)
-
-
 class Interior:
     """A largest entry gets an unknown of its own, which is held above all the entries."""
 
@@ -62,7 +72,6 @@ class Interior:
         self.n = n = model.n + len(peaks)
         self.cost = np.r_[model.cost, [float(piece.weight.sum()) for piece in peaks]]
         self.squares = [(piece, _widened(piece, n)) for piece in model.pieces if isinstance(piece, Square)]
-        self.bends = sum((_gram(own, piece.curvature) for piece, own in self.squares), np.zeros((n, n)))
         kinked = [piece for piece in model.pieces if isinstance(piece, Kinked)]
         rows = [_Rows(_widened(piece, n), piece.map.offset, piece.low, piece.high, piece) for piece in kinked]
         for k, piece in enumerate(peaks):
@@ -75,22 +84,16 @@ class Interior:
                 least = -np.inf if chosen is fixed else 0.0
                 rows.append(_Rows(Choice(index, sign, n), -sign * side[index], least, np.inf, None))
         self.rows = sorted(rows, key=lambda own: bool(np.isinf(own.low).all()))
-        self.stretches = [slice(*pair) for pair in pairwise(np.cumsum([0, *(own.map.height for own in self.rows)]))]
         self.offset, low, high = (self._joined([own[k] for own in self.rows]) for k in (1, 2, 3))
         self.m = int(np.isfinite(low).sum())  # The equations follow so many rows.
         self.slopes = np.array([high, low])[:, : self.m]
         self.has = np.isfinite(self.slopes) & (high > low)[: self.m]
-        equations = [own.map.explicit().dense() for own in self.rows if np.isinf(own.low).all()]
-        self.equations = np.vstack([np.zeros((0, n)), *equations])
+        curved = [(own, piece.curvature) for piece, own in self.squares]
+        self.stack = Stack([own.map for own in self.rows], self.m, curved, n)
+        self.system = ByRows(self.stack) if order_by_rows(model) < WIDE * n else ByUnknowns(self.stack)
 
     def _joined(self, parts: list[Factor]) -> Array:
         return np.concatenate([[], *(np.broadcast_to(part, own.map.height) for part, own in zip(parts, self.rows))])
-
-    def _times(self, x: Array) -> Array:
-        return np.concatenate([[], *(own.map.times(x) for own in self.rows)])
-
-    def _transposed(self, y: Array) -> Array:
-        return sum((own.map.transposed(y[rows]) for own, rows in zip(self.rows, self.stretches)), np.zeros(self.n))
 
     def _smooth(self, x: Array) -> tuple[float, Array]:
         """The size of the linear and the square terms, and their gradient."""
@@ -100,38 +103,13 @@ class Interior:
             size, gradient = size + local.value, gradient + own.transposed(local.gradient)
         return size, gradient
 
-    def _system(self, weights: Array) -> tuple[Array, Array, Array | None]:
-        """The matrix of a step, with a unit diagonal; its scale; and its Cholesky factor, if it has one."""
-        inner = [(own, rows) for own, rows in zip(self.rows, self.stretches) if rows.stop <= self.m]
-        matrix = sum((_gram(own.map, weights[rows]) for own, rows in inner), self.bends)
-        scale = unit_scale(matrix.diagonal())
-        scale = np.r_[scale, unit_scale(((self.equations / scale) ** 2).sum(axis=1))]
-        if count := len(self.equations):
-            matrix = np.block([[matrix, self.equations.T], [self.equations, np.zeros((count, count))]])
-        matrix = matrix / scale / scale[:, None]
-        matrix.flat[:: len(scale) + 1] += np.repeat([1e-15, -1e-14], [self.n, count])
-        return matrix, scale, None if count else cholesky(matrix)
-
-    def _solved(
-        self, system: tuple[Array, Array, Array | None], weights: Array, pull: Array, aims: Array
-    ) -> tuple[Array, ...]:
-        """The changes of x, of the rows and of y, where y follows `weights` · (change of the row + its aim)."""
-        (matrix, scale, factor), m = system, self.m
-        weighted = np.concatenate([weights * aims[:m], np.zeros(len(aims) - m)])
-        right = np.concatenate([pull + self._transposed(weighted), aims[m:]])
-        found = (
-            np.linalg.solve(matrix, -right / scale) if factor is None else cholesky_solve(factor, -right / scale)
-        ) / scale
-        moved = self._times(found[: self.n])
-        return found[: self.n], moved, np.concatenate([weights * (moved[:m] + aims[:m]), found[self.n :]])
-
     def _lengths(self) -> tuple[Array, Array]:
         """Of the rows, those of a matrix all alike, on unknowns in the units of its columns; and such a point."""
         data = (own.map.squares(1.0) for own in self.rows if isinstance(own.map, Blocks))
         probes = np.random.default_rng(0).standard_normal((4, self.n)) / unit_scale(sum(data, np.zeros(self.n)))
-        squares = np.mean([self._times(probe) ** 2 for probe in probes], axis=0)
-        for own, rows in zip(self.rows, self.stretches):
-            if isinstance(own.map, Blocks):
+        squares = np.mean([self.stack.times(probe) ** 2 for probe in probes], axis=0)
+        for own, rows in self.stack.parts:
+            if isinstance(own, Blocks):
                 squares[rows] = squares[rows].mean()
         return unit_scale(squares[: self.m]), probes[0]
 
@@ -146,18 +124,18 @@ class Interior:
 
         targets = [np.abs(p.map.offset).mean() / (np.abs(own.times(probe)).mean() or np.inf) for p, own in self.squares]
         typical = float(max(np.abs(self.offset[: self.m] / lengths).sum() / m, *targets, 0)) or 1.0
-        weights = level(typical * lengths, typical * probe) / (typical * lengths) ** 2
-        x = self._solved(self._system(weights), weights, self._smooth(np.zeros(self.n))[1], self.offset)[0]
-        r = (self._times(x) + self.offset)[: self.m]
+        self.system.weigh(level(typical * lengths, typical * probe) / (typical * lengths) ** 2)
+        x = self.system.solved(self._smooth(np.zeros(self.n))[1], self.offset)[0]
+        r = (self.stack.times(x) + self.offset)[: self.m]
         spread = lengths * (float(np.abs(r / lengths).sum() / m) + 1e-3 * typical)
         parts = (np.maximum(SIDES * r, 0) + spread) * self.has
         y = np.where(np.isfinite(high), (high + low) / 2, low + level(spread, x) / parts[1])
-        return x, parts, np.r_[y, np.zeros(len(self.equations))]
+        return x, parts, np.r_[y, np.zeros(len(self.offset) - self.m)]
 
     def answers(self) -> Iterator[Answer]:
         m, has, goal = self.m, self.has, max(self.clock.tolerance**1.6, 1e-13)
         (x, parts, y), pairs, unmet = self._start(), max(int(has.sum()), 1), 1.0
-        r, rooms = self._times(x) + self.offset, np.where(has, SIDES * (self.slopes - y[:m]), 1)
+        r, rooms = self.stack.times(x) + self.offset, np.where(has, SIDES * (self.slopes - y[:m]), 1)
         on_kink, first = np.zeros(m, bool), None
         for _ in range(MOST_STEPS):
             size, gradient = self._smooth(x)
@@ -169,15 +147,14 @@ class Interior:
                 if (goal := figure / 100) < 1e-17:
                     return
             self.clock.tick(answer, figure)
-            stiffness = (parts / rooms).sum(axis=0)
-            weights = np.divide(1, stiffness, out=np.zeros(m), where=stiffness > 0)
-            system, pull = self._system(weights), gradient + self._transposed(y)
-            if not (np.isfinite(system[0]).all() and gap <= 1e12 * first):
+            if not gap <= 1e12 * first:
                 return
+            stiffness, pull = (parts / rooms).sum(axis=0), gradient + self.stack.transposed(y)
+            self.system.weigh(np.divide(1, stiffness, out=np.zeros(m), where=stiffness > 0))
             wanted = np.zeros_like(parts)  # Of each part times its room.
             for correcting in (False, True):
                 aims = np.concatenate([r[:m] - wanted[0] / rooms[0] + wanted[1] / rooms[1], r[m:]])
-                dx, dr, dy = self._solved(system, weights, pull, aims)
+                dx, dr, dy = self.system.solved(pull, aims)
                 drooms = -SIDES * dy[:m] * has
                 dparts = (wanted - parts * drooms) / rooms - parts
                 shrinking = np.where(has, dparts / parts, 0), drooms / rooms
@@ -194,7 +171,7 @@ class Interior:
     def _answer(self, x: Array, y: Array, on_kink: Array) -> Answer:
         """An unknown whose parts were shrinking faster than its dual's room is put exactly on its kink or bound."""
         x, duals = x.copy(), dict[Piece, Array]()
-        for own, rows in zip(self.rows, self.stretches):
+        for own, (_, rows) in zip(self.rows, self.stack.parts):
             if own.piece:
                 duals[own.piece] = duals.get(own.piece, 0) + own.sign * y[rows]
             if isinstance(own.map, Choice):

@@ -16,7 +16,7 @@ from plainopt.backends.proximal import FEWEST_SMOOTH
 from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.descent import Descent, losses_of
-from plainopt.backends.proximal.interior import Interior, is_piecewise
+from plainopt.backends.proximal.interior import WIDE, Interior, is_piecewise, order_by_rows
 from plainopt.backends.proximal.maps import Blocks, Choice, Function
 from plainopt.backends.proximal.penalty import Penalty
 from plainopt.backends.proximal.pieces import Kinked, Semidefinite, Square
@@ -32,7 +32,7 @@ SMALL_SPLIT, FEW_SWEEPS, MOST_SWEEPS = 1000, 1500, 100_000  # With so few unknow
 NOT_FOUND = Reason(OBJECTIVE, "has no minimum that proximal could find; cvxpy can show whether there is one")
 NEEDS = {
     "working_set": "is no smooth loss plus penalties on the unknowns themselves",
-    "mehrotra": f"is not made of squares and linear pieces in at most {LARGEST_DENSE:,} unknowns",
+    "mehrotra": f"is not made of squares and linear pieces in at most {LARGEST_DENSE:,} unknowns or dense rows",
 }
 
 
@@ -43,14 +43,7 @@ class Reading:
         self.model = model = Composite(job)
         self.penalty = Penalty(model)
         self.losses = losses_of(model, self.penalty)
-        piecewise = all(map(is_piecewise, model.pieces)) and model.n <= LARGEST_DENSE
-        explicit = all(isinstance(p.map, (Blocks, Choice)) or p.map.height * model.n <= 1e5 for p in model.pieces)
-        equations = sum(p.map.height for p in model.pieces if isinstance(p, Kinked) and p.is_equation)
-        can = {
-            "working_set": self.losses,
-            "mehrotra": piecewise and explicit and equations <= LARGEST_DENSE,
-            "admm": True,
-        }
+        can = {"working_set": self.losses, "mehrotra": _fits_interior(model), "admm": True}
         self.methods = [name for name, able in can.items() if able and job.options.method in (None, name)]
 
     @cached_property
@@ -95,6 +88,18 @@ class Reading:
         has_successor = options.backend == "auto" and options.method is None
         has_successor &= self.model.n <= SMALL_SPLIT or clock.job.structure.kind == "lp"
         return Splitting(self.model, self.penalty, clock, FEW_SWEEPS if has_successor else MOST_SWEEPS).answers()
+
+
+def _fits_interior(model: Composite) -> bool:
+    if not all(map(is_piecewise, model.pieces)):
+        return False
+    others = [piece.map for piece in model.pieces if not isinstance(piece.map, Choice)]
+    if not all(isinstance(own, Blocks) or own.height * model.n <= 1e5 for own in others):
+        return False
+    if model.n > LARGEST_DENSE:
+        is_dense = any(isinstance(own, Blocks) and own.is_dense for own in others)
+        return is_dense and order_by_rows(model) < min(LARGEST_DENSE, WIDE * model.n)
+    return sum(p.map.height for p in model.pieces if isinstance(p, Kinked) and p.is_equation) <= LARGEST_DENSE
 
 
 def refusal(job: Job) -> Reason | None:

@@ -57,6 +57,30 @@ def test_sparse_answers_have_exact_zeros(objective, method):
     assert fit(objective, table()).backend == "proximal"
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        f"{HINGE} + sum_squares(x)",
+        f"{HINGE} + norm1(x)",
+        "sum_squares(x); s * (A @ x + c) >= 1",
+        "norm1(x) + c^2; A @ x == b",
+        "sum_squares(x) + abs(c); A @ x == b; x >= 0",
+        "norm_inf(A @ x + c - b) + 0.1 norm1(x)",
+        "norm1(x[3:]) + c^2; abs(A @ x - b) <= 0.1",
+        "sum((s + 1) * (A @ x - b)^2) + norm1(x) + sum((1 - s) * abs(A @ x + c)); sum(x) == 1; x[0] == 0.5",
+    ],
+)
+def test_wide_data_are_solved_through_their_rows(model):
+    data = table(15, 120)
+    data["A"][:, 5], data["A"][:, 7] = data["A"][:, 6], 0
+    data["A"] *= 10 ** np.linspace(-2, 2, 120)
+    agreeing(f"{HEAD}var x[n], c; minimize {model}", data, "mehrotra")
+
+
+def test_few_rows_admit_any_number_of_unknowns():
+    agreeing(f"{HEAD}var x[n], c; minimize {HINGE} + norm1(x)", table(12, 2500), "mehrotra")
+
+
 SVM = "minimize 0.5 sum_squares(x) + {}; subject to margin: s * (A @ x + c) >= 1 - e"
 
 
