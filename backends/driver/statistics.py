@@ -17,7 +17,7 @@ from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL
 from plainopt.dsl.core.arithmetic import ONE, add, summands
 from plainopt.dsl.core.linear import broadcast, flatten
-from plainopt.dsl.core.matrix import Array, Matrix
+from plainopt.dsl.core.matrix import Array, Matrix, inner
 from plainopt.dsl.core.tree import Node, Rewriter, Shape, varies, walk
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.structure.classify import Structure
@@ -89,8 +89,8 @@ def _observed(structure: Structure) -> tuple[Node, Node] | None:
 def _variation(weights: Array, y: Array) -> float:
     """The weighted sum of squares about the mean."""
     if weights.shape:
-        return float(weights @ (y - weights @ y / weights.sum()) ** 2)
-    squares, mean = y.dot(y), np.add.reduce(y) / len(y)
+        return float(inner(weights, (y - inner(weights, y) / weights.sum()) ** 2))
+    squares, mean = inner(y, y), np.add.reduce(y) / len(y)
     quick = squares - len(y) * mean * mean  # It needs no copy of y, but cancels if the mean is far from 0.
     return float(weights * (quick if quick > 1e-4 * squares else np.square(y - mean).sum()))
 

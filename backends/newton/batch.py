@@ -102,8 +102,9 @@ class _Fits:
         factors = np.empty((len(x), len(self.stack.first), 1))
         for k, (factor, core) in enumerate(self.stack.first):
             factors[:, k], table[:, k] = at(factor), at(core)
-        gram = factors * (table @ table.swapaxes(1, 2)) * factors.swapaxes(1, 2)
-        return gram[:, -1, -1], 2 * gram[:, -1, :-1] @ self.slopes, self._by_unknowns(2 * gram[:, :-1, :-1])
+        gram = 2 * factors[:, :-1] * (table[:, :-1] @ table.mT) * factors.mT  # Not square, which is the faster.
+        costs = factors[:, -1, 0] ** 2 * np.vecdot(table[:, -1], table[:, -1])
+        return costs, gram[..., -1] @ self.slopes, self._by_unknowns(gram[..., :-1])
 
     def remainders(self, x: Array, rows: Array) -> Array:
         at, sums = self._at(x, rows), np.zeros((len(x), *[len(self.slopes)] * 2))

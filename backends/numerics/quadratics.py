@@ -167,7 +167,8 @@ class Dense(Quadratic):
             if (factor := self._factor(self.diagonal * 0.0)) is None or not len(factor):
                 self._least = 0.0
             elif len(factor) <= SERIAL:
-                self._least = 1 / float(self.diagonal.dot(lapack().dpotri(factor, 1)[0].diagonal()))
+                inverse = lapack().dtrtri(factor, 1)[0]  # `dpotri` would wake threads, however small the matrix.
+                self._least = 1 / float(np.vdot(inverse * self.diagonal, inverse))
             else:
                 self._least = 1e-2 * float((factor.diagonal() ** 2 / self.diagonal).min())
         return self._least
@@ -253,7 +254,7 @@ def lapack() -> Any:
 def cholesky(matrix: Array) -> Array | None:
     """The lower factor, or None unless the matrix is positive definite."""
     if 0 < len(matrix) <= SERIAL:
-        factor, failure = lapack().dpotrf(matrix.T, 1, 0, 1)
+        factor, failure = lapack().dpotrf(matrix.T, 1, 1, 1)
         return None if failure else factor
     try:
         return np.asarray(np.linalg.cholesky(matrix))

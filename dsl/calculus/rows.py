@@ -27,6 +27,8 @@ from plainopt.dsl.core.products import PRODUCT
 from plainopt.dsl.core.program import RowReduction, expanded
 from plainopt.dsl.core.tree import Atom, Node, Rewriter, Shape, Step, literal, walk
 
+# With AVX-512, OpenBLAS multiplies small matrices several times faster than it forms one triangle of a Gram matrix.
+NARROW, SMALL_PRODUCT = 16, 10**6
 WIDEST_ROW = 16  # Rows of more entries than this are not taken apart.
 
 
@@ -60,11 +62,11 @@ class Gram(RowReduction):
 
     def steps(self, arguments: Sequence[Array], out: Array) -> list[Step]:
         (rows,) = arguments
-        if len(rows) % 4 != 1 or rows.size < BLOCK_ROWS:
+        if not (2 < len(rows) <= NARROW and rows.size >= BLOCK_ROWS / 4):
             return [(np.dot, (rows, rows.T, out))]
-        most = rows[:-1]  # BLAS works on fours, and a fifth row would cost as much as four more.
-        last: list[Step] = [(np.dot, (rows, rows[-1], out[-1])), (np.copyto, (out[:-1, -1], out[-1, :-1]))]
-        return [(np.matmul, (most, most.T, out[:-1, :-1])), *last]
+        height = max(min(len(rows) - 2, SMALL_PRODUCT // rows.size), 2)
+        bands = [slice(min(k, len(rows) - 2), k + height) for k in range(0, len(rows), height)]  # None is one row.
+        return [(np.dot, (rows[band], rows.T, out[band])) for band in bands]
 
 
 class Triangle(Gram):

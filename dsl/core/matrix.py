@@ -32,6 +32,11 @@ def rows_at_once(width: int) -> int:
     return max(min(BLOCK_ENTRIES // max(width, 1), BLOCK_ROWS), 2 * width)
 
 
+def inner(a: Array, b: Array) -> Any:
+    """Of vectors. For long ones BLAS would wake its threads, which then spin beside work that has no use for them."""
+    return a.dot(b) if len(a) <= 10_000 else np.einsum("i,i", a, b)
+
+
 def add_up(index: Array, values: Array, length: int) -> Array:
     """The sum of the values at each index."""
     if values.dtype.kind == "c":

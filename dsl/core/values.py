@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from plainopt.dsl.core.limits import MOST_ENTRIES, require_room
-from plainopt.dsl.core.matrix import Array, is_sparse
+from plainopt.dsl.core.matrix import Array, inner, is_sparse
 from plainopt.dsl.core.tree import NONNEGATIVE, NONPOSITIVE, Constant, Node, Slot, literal, walk
 from plainopt.grammar.errors import ModelError
 
@@ -181,4 +181,5 @@ def _same(a: Any, b: Any) -> bool:
 def all_finite(value: Any) -> bool:
     numbers = value.data if is_sparse(value) else dense(value)
     flat = numbers.ravel("K")
-    return cmath.isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())  # BLAS reads it fastest, but may overflow.
+    total = inner(flat, flat) if numbers.ndim == 1 else flat.dot(flat)  # That reads it fastest, but may overflow.
+    return cmath.isfinite(total) or bool(np.isfinite(flat).all())
