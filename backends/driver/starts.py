@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
@@ -50,7 +51,8 @@ def first_guess(job: Job) -> Array:
 
 def start(job: Job, number: int, function: Function | None) -> Array:
     found: list[tuple[float, Array]] = []
-    for x in _guesses(job, number):
+    guesses = _guesses(job, number)
+    for x in guesses if number else chain([first_guess(job).copy()], islice(guesses, 1, None)):
         if (cost := _cost(job, x, function)) < math.inf:
             found.append((cost, x))
         if found and found[0][0] < VAST:

@@ -24,7 +24,7 @@ from plainopt.dsl.core.tree import Node, Rewriter, unknown, varies, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.classify import Structure
 
-ENTRIES, FEWEST_FITS, MOST_FITS = 32_000, 4, 128  # The first counts the rows of all the fits together.
+ENTRIES, FEWEST_FITS, MOST_FITS = 64_000, 4, 256  # The first counts the rows of all the fits together.
 MOST_STEPS = 30
 SETTLED = 1e-4  # A step that promises less than this share of the cost stays in its basin, whatever it gains.
 
