@@ -263,7 +263,7 @@ def cholesky(matrix: Array) -> Array | None:
 
 
 def cholesky_solve(lower: Array, right: Array) -> Array:
-    if 0 < len(right) <= SERIAL:
+    if 0 < len(right) <= SERIAL or (right.ndim == 2 and right.size):
         return lapack().dpotrs(lower, right, 1)[0]  # type: ignore[no-any-return]
     from scipy.linalg.blas import dtrsv  # It wakes no threads.
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plainopt.backends.numerics.quadratics import unit_scale
+from plainopt.backends.numerics.quadratics import cholesky, cholesky_solve, unit_scale
 from plainopt.backends.proximal.affine import is_operator, peeled
 from plainopt.backends.proximal.maps import Blocks, Choice, Factor, Function, Map, times
 from plainopt.dsl.core.arithmetic import MULTIPLY, Real
@@ -263,14 +263,11 @@ class _Changes:
 
 
 def _inverse(matrix: Array) -> Solver:
-    """Of a semidefinite matrix, as that of repeated equations is. Where digits are lost, they are found again."""
+    """Of a semidefinite matrix, as that of repeated equations is."""
     scale = unit_scale(matrix.diagonal())
-    inverse = np.linalg.inv(matrix / scale / scale[:, None] + 1e-14 * np.eye(len(scale)))
-    is_sound = inverse.diagonal().max() < 1e3
-    inverse /= scale * scale[:, None]
+    scaled = matrix / scale / scale[:, None]
+    factors = (cholesky(scaled + shift * np.eye(len(scale))) for shift in (1e-14, 1e-12, 1e-10))
+    if (factor := next((factor for factor in factors if factor is not None), None)) is None:
+        raise np.linalg.LinAlgError
 
-    def refined(right: Array) -> Array:
-        x = right @ inverse
-        return x + (right - x @ matrix) @ inverse  # type: ignore[no-any-return]
-
-    return (lambda right: right @ inverse) if is_sound else refined
+    return lambda right: cholesky_solve(factor, (right / scale).T).T / scale
