@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from plainopt.workers import Workers
 
 Data: TypeAlias = "Mapping[str, Any] | str | os.PathLike[str] | None"
+LONG = 1000  # Statements.
 
 
 class Solvable:
@@ -125,7 +126,7 @@ class Solvable:
                 from plainopt.multistart import starter
 
                 job.starter = starter(self, inputs, given, workers)
-            with listening(job):
+            with listening(job), uncollected() if len(plan.source.names) > LONG else nullcontext():
                 with watching(job, progress=progress) if progress or options.verbose else nullcontext():
                     outcome = plan.solve(job)
                 result = answered(plan, job, outcome, self.shown, began)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -39,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = INTERRUPTED
     if argv is None and any(thread.name.startswith(THREAD) for thread in threading.enumerate()):
         os._exit(status)  # All is written, and Python would wait for a HiGHS that has not heard the call to stop.
+    if argv is None:
+        gc.freeze()  # Python would search all of its objects for cycles as it ends.
     return status
 
 

@@ -17,7 +17,7 @@ from plainopt.models import TextModel, load
 from plainopt.options import RULES
 from plainopt.progress import showing_progress
 from plainopt.result import Result
-from plainopt.solvable import Solvable
+from plainopt.solvable import Solvable, uncollected
 
 if TYPE_CHECKING:
     from plainopt.sweeps.table import Sweep
@@ -98,6 +98,7 @@ def _check_targets(arguments: argparse.Namespace) -> None:
             check_target(arguments.report, PAGE)
 
 
+@uncollected()
 def _delivered(result: Result, arguments: argparse.Namespace) -> tuple[str, int]:
     result.notes += (failures := _save(result, arguments))
     status = EXIT[result.status] or ERROR * bool(failures)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plainopt.backends.numerics.krylov import spans
 from plainopt.dsl.core.matrix import Array
 
 EPSILON = float(np.finfo(float).eps)
@@ -332,20 +333,14 @@ def conjugate_gradients(
 def lanczos(times: Callable[[Array], Array], diagonal: Array, most: int = 20) -> list[Array]:
     """A direction of negative curvature, if this many products from a seeded start find one."""
     scale = unit_scale(diagonal)
-    basis = np.zeros((min(most, len(scale)), len(scale)))
-    projected = np.zeros((len(basis), len(basis)))
-    vector = np.random.default_rng(0).standard_normal(len(scale))
-    for k in range(len(basis)):
-        basis[k] = vector / np.linalg.norm(vector)
-        vector = times(basis[k] / scale) / scale
-        projected[k, : k + 1] = basis[: k + 1] @ vector
-        vector -= projected[k, : k + 1] @ basis[: k + 1]
-        if not np.isfinite(vector).all():
+    start = np.random.default_rng(0).standard_normal(len(scale))
+    for k, span in enumerate(spans(lambda v: times(v / scale) / scale, start, min(most, len(scale)))):
+        if not np.isfinite(span.projected).all():
             break
-        ritz, mixes = np.linalg.eigh(projected[: k + 1, : k + 1])
+        ritz, mixes = np.linalg.eigh(span.projected)
         if ritz[0] < -1e-8 * abs(ritz[-1]) or not ritz.any():
-            return [mixes[:, 0] @ basis[: k + 1] / scale]
+            return [mixes[:, 0] @ span.basis / scale]
         # Lanczos resolves an eigenvalue at 0, a share δ of the spectrum below the rest, in about 1/√δ steps for each e.
-        if np.linalg.norm(vector) <= 1e-10 * ritz[-1] or (k >= 5 and k * k * ritz[0] > 4 * ritz[-1]):
+        if span.is_invariant or (k >= 5 and k * k * ritz[0] > 4 * ritz[-1]):
             break
     return []

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plainopt.backends.search.krylov import spans
+from plainopt.backends.numerics.krylov import spans
 from plainopt.dsl.core.matrix import Array, is_sparse
 from plainopt.dsl.core.values import dense
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from plainopt.backends.newton.lines import LimitedMemory, wolfe
 from plainopt.backends.numerics.functions import Function, Point
+from plainopt.backends.numerics.krylov import spans
 from plainopt.backends.numerics.optimality import Bounds
 from plainopt.backends.numerics.quadratics import TINY, cholesky
-from plainopt.backends.search.krylov import spans
 from plainopt.backends.search.phases.magnitudes import Measurements
 from plainopt.dsl.core.matrix import Array
 
