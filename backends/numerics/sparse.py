@@ -3,29 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from plainopt.backends.numerics.quadratics import FLAT, Quadratic, conjugate_gradients, unit_scale
+from plainopt.backends.numerics.quadratics import (
+    FLAT,
+    Quadratic,
+    cholesky,
+    cholesky_solve,
+    conjugate_gradients,
+    unit_scale,
+)
 from plainopt.backends.numerics.schur import Schur
 from plainopt.dsl.core.matrix import Array, Sparse, runs
 
 WIDEST_BAND = 16
 MOST_PRODUCTS = 150  # Conjugate gradients that need more are dearer than a factorisation.
 MOST_FLOPS = 1e10
+FULL_ORDERS = range(300, 4001)
 ACCURACY = 0.1
 SHIFTS = FLAT * 4.0 ** np.arange(16)
 INVERSE_STEPS = 30
 
 
+class _Full(NamedTuple):
+    solve: Callable[[Array], Array]
+
+
 def factorise(matrix: Sparse, damping: Array) -> Any:
-    """LDLᵀ, or None unless the matrix is positive definite. qdldl does not pivot, so its D must be checked."""
+    """What solves with it, or None unless it is positive definite. qdldl does not pivot, so its D must be checked."""
     import qdldl
 
+    if is_as_good_as_full(matrix):
+        lower = cholesky((matrix + sparse.diags_array(damping)).toarray())
+        return None if lower is None else _Full(partial(cholesky_solve, lower))
     try:
         factor = qdldl.Solver(sparse.csc_array(sparse.triu(matrix) + sparse.diags_array(damping)), upper=True)
     except (ValueError, RuntimeError):
@@ -33,19 +48,29 @@ def factorise(matrix: Sparse, damping: Array) -> Any:
     return factor if (factor.factors()[1] > 0).all() else None
 
 
+def is_as_good_as_full(matrix: Sparse) -> bool:
+    """Whether its factor fills in so far that LAPACK, which is thirty times as fast, had better find it."""
+    n = matrix.shape[0]
+    return bool(n in FULL_ORDERS and matrix.nnz >= 8 * n and _flops(matrix) > n**3 / 30)
+
+
 def fills_in(matrix: Sparse) -> bool:
-    """Whether a factorisation would take many seconds, judged by the envelope without the few rows that are full."""
+    """Whether a factorisation would take many seconds."""
+    return bool(matrix.shape[0] ** 3 >= 3 * MOST_FLOPS and _flops(matrix) > MOST_FLOPS)
+
+
+def _flops(matrix: Sparse) -> float:
+    """Of a factorisation, judged by the envelope without the few rows that are full."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-    if (n := matrix.shape[0]) ** 3 < 3 * MOST_FLOPS:
-        return False
-    matrix = sparse.csr_array(matrix)
+    matrix, n = sparse.csr_array(matrix), matrix.shape[0]
     thin = np.flatnonzero(np.diff(matrix.indptr) <= 10 * n**0.5)
-    matrix = matrix[thin][:, thin]
-    place, pattern = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True)), matrix.tocoo()
     widths = np.zeros(len(thin))
-    np.maximum.at(widths, pattern.row, place[pattern.row] - place[pattern.col])
-    return bool(widths @ widths + n * float(n - len(thin)) ** 2 > MOST_FLOPS)
+    if len(thin):
+        matrix = matrix[thin][:, thin]
+        place, pattern = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True)), matrix.tocoo()
+        np.maximum.at(widths, pattern.row, place[pattern.row] - place[pattern.col])
+    return float(widths @ widths + n * float(n - len(thin)) ** 2)
 
 
 def iterated(

@@ -31,6 +31,7 @@ from plainopt.dsl.core.tree import LIKE_ABS
 MOST_STEPS, SHARES = 150, [0.5**k for k in range(50)]
 FAINT, COOLING = 20, 5.0
 EXACT_FIT = 1e-3  # A residual whose length is this share of the objective is on its way to the kink at 0.
+VANISHED = 1e-18  # Of the first cost. No relative gap closes on the way to 0.
 GRACE = 8  # Steps.
 SLOW, DRIFT = 0.6, 1e-10  # Of the squared gradient: a step's rate; and a fall after which single precision is spent.
 MOST_LOOKS = 6  # At the whole gradient, between rounds of pivots.
@@ -87,7 +88,7 @@ class Descent:
         self.is_quadratic = all(isinstance(loss, Square) for loss in losses)
         self.subproblem = Subproblem(clock.is_late)
         self.curvature = np.zeros(model.n)  # As it was last seen.
-        self.damping = 1.0
+        self.damping, self.nil = 1.0, 0.0  # The latter is a cost beside which an exact fit is judged.
         self._maps: tuple[Array | None, list[Map]] = None, [loss.map for loss in losses]
         self._hessian: Hessian | None = None
 
@@ -95,8 +96,8 @@ class Descent:
         """Each is within a tighter goal than the last."""
         if not (point := self._start()).is_inside:
             return
-        goal = self.clock.tolerance
-        penalty = self.penalty
+        goal, penalty = self.clock.tolerance, self.penalty
+        self.nil = VANISHED * point.size * self.model.job.structure.bounded_below
         for heat in [*heats, 1.0] if (heats := self._heats(point)) else ():
             self.penalty = penalty if heat == 1 else penalty.scaled(heat)
             point.reprice()
@@ -271,7 +272,7 @@ class Descent:
         if self.penalty.limit:
             unused = np.abs(self.penalty.multipliers.value) @ np.abs(self.penalty.excess(point.x)[0])
             figure = max(figure, float(unused) / (point.size + TINY))
-        return figure
+        return min(figure, point.size / self.nil) if self.nil and not norms_only else figure
 
     def _working_set(self, x: Array, left: Array) -> Array | None:
         """Those that move, and as many again of those that most want to; None for all."""

@@ -27,6 +27,7 @@ from plainopt.dsl.structure.classify import Structure
 
 MOST_PIECES = 20  # Each costs a few calls in each iteration.
 LARGE_SMOOTH, LARGE_LINEAR = 200_000, 20_000  # Entries of data from which newton and HiGHS are slower.
+MANY_SMOOTH = 500  # Unknowns.
 LARGE_CONE = 10  # The order up to which an interior point is fast enough.
 SMALL_SPLIT, FEW_SWEEPS, MOST_SWEEPS = 1000, 1500, 100_000  # With so few unknowns, cvxpy is soon the faster way.
 NOT_FOUND = Reason(OBJECTIVE, "has no minimum that proximal could find; cvxpy can show whether there is one")
@@ -43,8 +44,30 @@ class Reading:
         self.model = model = Composite(job)
         self.penalty = Penalty(model)
         self.losses = losses_of(model, self.penalty)
-        can = {"working_set": self.losses, "mehrotra": _fits_interior(model), "admm": True}
+        can = {"working_set": self.losses, "mehrotra": self._fits_interior(), "admm": True}
         self.methods = [name for name, able in can.items() if able and job.options.method in (None, name)]
+
+    def _fits_interior(self) -> bool:
+        model, others = self.model, [piece.map for piece in self.model.pieces if not isinstance(piece.map, Choice)]
+        if not all(map(is_piecewise, model.pieces)):
+            return False
+        if not all(isinstance(own, Blocks) or own.height * model.n <= 1e5 for own in others):
+            return False
+        if model.n > LARGEST_DENSE and self.dense_entries:
+            return order_by_rows(model) < min(LARGEST_DENSE, WIDE * model.n)
+        equations = sum(p.map.height for p in model.pieces if isinstance(p, Kinked) and p.is_equation)
+        return equations <= LARGEST_DENSE and (model.n <= LARGEST_DENSE or self.defeats_simplex)
+
+    @cached_property
+    def defeats_simplex(self) -> bool:
+        """Whether it is a linear program on sparse data without structure, whose factors are dense."""
+        data = [p.map for p in self.model.pieces if isinstance(p.map, Blocks)]
+        if self.model.job.structure.kind != "lp" or sum(own.stored for own in data) < LARGE_LINEAR:
+            return False
+        from plainopt.backends.numerics.sparse import FULL_ORDERS, is_as_good_as_full
+
+        patterns = (abs(own.sparse()) for own in data)
+        return self.model.n in FULL_ORDERS and is_as_good_as_full(sum(own.T @ own for own in patterns))
 
     @cached_property
     def dense_entries(self) -> int:
@@ -55,27 +78,26 @@ class Reading:
         return any(isinstance(p.map, Function) and p.map.height >= LARGE_LINEAR for p in self.model.pieces)
 
     def suits(self, structure: Structure) -> bool:
-        pieces, first = self.model.pieces, self.methods[0]
+        pieces, n, first = self.model.pieces, self.model.n, self.methods[0]
+        if structure.kind == "lp" and first == "mehrotra":
+            return self.dense_entries >= LARGE_LINEAR or self.has_operator or self.defeats_simplex
         if structure.kind == "lp":
-            return self.dense_entries >= LARGE_LINEAR * (1 if first == "mehrotra" else 10) or self.has_operator
+            return self.dense_entries >= 10 * LARGE_LINEAR or self.has_operator
         if not (structure.constrained or structure.kinks or structure.semidefinite):
             # A plain linear fit needs its Gram matrix for the error bars, and has its answer then.
             plain = (
                 all(isinstance(p, Square) and not isinstance(p.map, Choice) for p in pieces) and not self.penalty.boxed
             )
-            large = (
-                self.model.n >= FEWEST_SMOOTH
-                and sum(p.map.stored for p in pieces if isinstance(p.map, Blocks)) >= LARGE_SMOOTH
-            )
-            return first == "working_set" and large and not plain
+            stored = sum(p.map.stored for p in pieces if isinstance(p.map, Blocks))
+            fills_in = not structure.is_fit and n > MANY_SMOOTH and stored >= 8 * n  # As sparse data's Hessian does.
+            return first == "working_set" and n >= FEWEST_SMOOTH and (stored >= LARGE_SMOOTH or fills_in) and not plain
         if first == "working_set":
             return True
         if first == "mehrotra":
             return self.dense_entries > 0 or bool(structure.kinks)
         cones = [piece.argument.shape[-1] for piece in pieces if isinstance(piece, Semidefinite)]
-        return len(self.penalty.rest) <= MOST_PIECES and (
-            bool(structure.kinks) or max(cones, default=0) > LARGE_CONE or self.model.n > LARGEST_DENSE
-        )
+        is_large = max(cones, default=0) > LARGE_CONE or n > LARGEST_DENSE or self.dense_entries >= LARGE_SMOOTH
+        return len(self.penalty.rest) <= MOST_PIECES and (bool(structure.kinks) or is_large)
 
     def answers(self, method: str, clock: Clock) -> Iterator[Answer]:
         if method == "working_set" and self.losses:
@@ -88,18 +110,6 @@ class Reading:
         has_successor = options.backend == "auto" and options.method is None
         has_successor &= self.model.n <= SMALL_SPLIT or clock.job.structure.kind == "lp"
         return Splitting(self.model, self.penalty, clock, FEW_SWEEPS if has_successor else MOST_SWEEPS).answers()
-
-
-def _fits_interior(model: Composite) -> bool:
-    if not all(map(is_piecewise, model.pieces)):
-        return False
-    others = [piece.map for piece in model.pieces if not isinstance(piece.map, Choice)]
-    if not all(isinstance(own, Blocks) or own.height * model.n <= 1e5 for own in others):
-        return False
-    if model.n > LARGEST_DENSE:
-        is_dense = any(isinstance(own, Blocks) and own.is_dense for own in others)
-        return is_dense and order_by_rows(model) < min(LARGEST_DENSE, WIDE * model.n)
-    return sum(p.map.height for p in model.pieces if isinstance(p, Kinked) and p.is_equation) <= LARGEST_DENSE
 
 
 def refusal(job: Job) -> Reason | None:
