@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plainopt.backends.numerics.certificate import NEIGHBOURS, Certificate, ratio, share_above_zero, typical_sizes
+from plainopt.backends.numerics.certificate import (
+    NEIGHBOURS,
+    Certificate,
+    ratio,
+    share_above_zero,
+    share_adrift,
+    typical_sizes,
+)
 from plainopt.backends.numerics.fits import objective_function
 from plainopt.backends.numerics.job import Candidate, Job, Status, declared_bounds
 from plainopt.backends.numerics.optimality import (
@@ -208,9 +215,13 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
     smooth = structure.kind != "lp" and not structure.constrained and not candidate.slopes
     if smooth := smooth and all(node.op.differentiable for _, node in structure.atoms):
         figure, flaw = _as_smooth(job, x)
+        if figure <= tolerance and not structure.bounded_below:
+            figure = _unless_adrift(figure, job, at, x, job.shared(objective_function).at(x).gradient)
     if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
         certificate = Certificate(job, at, x, candidate.multipliers, candidate.slopes)
-        figure = min(figure, certificate.optimality(tolerance))
+        figure = min(
+            figure, _unless_adrift(certificate.optimality(tolerance), job, at, x, certificate.gradient, certificate.gap)
+        )
         verdict = verdict._replace(gradient=certificate.reduced(tolerance) if structure.kind == "lp" else None)
         if not smooth:
             flaw = _constrained_flaw(job, x, candidate, stationary=figure <= tolerance)
@@ -227,6 +238,11 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
             optimality=candidate.gap if without_prox else figure, source="solver" if without_prox else "model"
         ), flaw
     return verdict._replace(optimality=figure), flaw
+
+
+def _unless_adrift(figure: float, job: Job, at: Values, x: Array, gradient: Array, gap: float = 0.0) -> float:
+    """That share is only a rough one, so it is squared."""
+    return max(figure, share_adrift(job, at, x, gradient, gap) ** 2) if figure <= job.options.tolerance else figure
 
 
 def _constrained_flaw(job: Job, x: Array, candidate: Candidate, *, stationary: bool) -> Reason | None:

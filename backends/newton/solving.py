@@ -39,7 +39,7 @@ DIRECTIONS: dict[str, Callable[[], lines.Direction]] = {
 def method_for(job: Job) -> str:
     structure, options = job.structure, job.options
     general = structure.constrained or any(node.op.pieces(node) for node in structure.kinks)
-    inner = _inner_method(options, fit=not general and has_jacobian(structure, options))
+    inner = _inner_method(options, fit=not general and has_jacobian(job))
     return f"augmented_lagrangian with {inner}" if general else inner
 
 

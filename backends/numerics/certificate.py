@@ -16,10 +16,11 @@ from plainopt.dsl.calculus.derivatives import factors_under_power, flat_gradient
 from plainopt.dsl.core.arithmetic import MULTIPLY, NOTHING, ONE, Bilinear, Elementwise, Power
 from plainopt.dsl.core.linear import broadcast
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import CONCAVE, Node, constant, unknown, varies, walk
+from plainopt.dsl.core.tree import CONCAVE, NONNEGATIVE, Node, constant, unknown, varies, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.structure.classify import Structure
-from plainopt.dsl.structure.form import Cone, Form, terms_of
+from plainopt.dsl.structure.form import Cone, Form, sum_of, terms_of
+from plainopt.dsl.structure.quadratics import Proven
 from plainopt.dsl.structure.spellings import is_simple
 
 # An entry that should be 0 is judged against this share of its neighbours' size: a ratio of two zeros says nothing.
@@ -245,6 +246,31 @@ class Certificate:
         slack = np.where(g == 0, 0, np.abs(g) * np.where(g > 0, x - lower, upper - x))
         bound = ratio(slack, scale) < unbalanced
         return float(max(unbalanced[~bound].max(initial=0), ratio(self.gap + slack[bound].sum(), scale)))
+
+
+def share_adrift(job: Job, at: Values, x: Array, gradient: Array, gap: float = 0.0) -> float:
+    """The gap, and what the slope would gain over the unknowns' own size, against the objective's terms as they stand.
+
+    Far out along a direction in which a convex term is flat, what cancels in that term dwarfs the linear cost that
+    leads there. Measures that allow for cancellation then pass, though the objective falls without end.
+    """
+    structure, layout = job.structure, job.structure.form.layout
+    if structure.bounded_below or structure.kind == "lp":
+        return 0.0
+    room = np.where(gradient > 0, x - job.box.lower, job.box.upper - x)
+    gain = gap + float(np.abs(gradient) @ np.minimum(np.abs(x), np.abs(room)))
+    size = sum(float(np.abs(at(weight) * at(node)).sum()) for weight, node in structure.terms)
+    if not gain > job.options.tolerance * size:
+        return 0.0
+    # The terms may all be 0 at a true optimum. Those that can fall then give the scale, by what they do on the way.
+    reach, halfway = 0.0, layout.at(job.values, x / 2)
+    for term in structure.terms:
+        if term.node.degree == 1 or (isinstance(term.node.op, Proven) and not term.node.op.root):
+            costs = layout.at(job.values, 0 * x).once(flat_gradient({sum_of([term]): ONE}, layout.variables))
+            reach += NEIGHBOURS * float(np.abs(costs).max() * np.abs(x).max())
+        elif term.node.op.sign != NONNEGATIVE or (at(term.weight) < 0).any():
+            reach += abs(float(halfway(whole := sum_of([term])) - at(whole)))
+    return gain / (size + reach) if reach > 0 else 0.0
 
 
 def share_above_zero(form: Form, at: Values, x: Array) -> float:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plainopt.backends.numerics.functions import LARGEST_DENSE, Function, Point, SmoothFunction, has_large_transform
-from plainopt.backends.numerics.job import Job, Options
+from plainopt.backends.numerics.job import Job
 from plainopt.backends.numerics.quadratics import FLAT, Dense, Products, Quadratic, Root, cholesky, unit_scale
 from plainopt.dsl.calculus.derivatives import factors_under_power, guarded
 from plainopt.dsl.calculus.fit import Column, Fit
 from plainopt.dsl.calculus.layout import Jacobians
 from plainopt.dsl.calculus.smooth import SMALL, Smooth
 from plainopt.dsl.core.matrix import Array, Matrix
+from plainopt.dsl.core.products import repeats_its_data
 from plainopt.dsl.core.program import Workspace
 from plainopt.dsl.core.tree import Node, Rewriter, varies, walk
 from plainopt.dsl.core.values import Values, all_finite
@@ -281,14 +282,15 @@ def _guarded_smooth(structure: Structure) -> Smooth:
     return Smooth(Rewriter(guarded)(structure.form.objective), structure.form.layout)
 
 
-def has_jacobian(structure: Structure, options: Options) -> bool:
+def has_jacobian(job: Job) -> bool:
     """Whether it is treated as a fit. Through a large transform a Jacobian is dear, and Newton's products are not."""
-    form = structure.form
-    if form.layout.size <= SMALL or options.method in ("lm", "gauss_newton"):
+    structure, form = job.structure, job.structure.form
+    if not structure.is_fit or form.layout.size <= SMALL or job.options.method in ("lm", "gauss_newton"):
         return structure.is_fit
     if form.layout.size <= LARGEST_DENSE:
-        return structure.is_fit and not has_large_transform([form.objective], form.layout.size)
-    return structure.is_fit and not any(node.op.opaque and node.degree for node in walk([form.objective], enter=varies))
+        return not has_large_transform([form.objective], form.layout.size)
+    nodes = [node for node in walk([form.objective], enter=varies) if node.degree]
+    return not any(node.op.opaque or repeats_its_data(node, job.values) for node in nodes)
 
 
 def is_guarded(job: Job) -> bool:
@@ -297,6 +299,6 @@ def is_guarded(job: Job) -> bool:
 
 def objective_function(job: Job) -> FitFunction | SmoothFunction:
     structure, values, guard = job.structure, job.values, is_guarded(job)
-    if has_jacobian(structure, job.options):
+    if has_jacobian(job):
         return FitFunction(structure.built(_guarded_fit if guard else fit_of), values)
     return SmoothFunction(structure.built(_guarded_smooth if guard else _smooth), values)

@@ -40,13 +40,13 @@ FIRST_SET, FIRST_SHARE = 100, 1 / 30  # So many unknowns may enter the working s
 
 
 def losses_of(model: Composite, penalty: Penalty) -> list[Smooth] | None:
-    """What the penalty has left, if that is smooth. So is the length of a residual, unless the fit is exact."""
-    losses = [
-        Length(piece, model.values)
-        if isinstance(piece, Norm) and type(piece.atom) is Norm2 and piece.node.size == 1 and not piece.order
-        else piece
-        for piece in penalty.rest
-    ]
+    """What the penalty has left, if that is smooth. So is the length of a residual, unless the fit is exact,
+    and so are lengths that far outnumber the unknowns, as distances to many points do."""
+
+    def is_length(piece: Norm) -> bool:
+        return type(piece.atom) is Norm2 and not piece.order and not 1 < piece.node.size < 10 * model.n
+
+    losses = [Length(p, model.values) if isinstance(p, Norm) and is_length(p) else p for p in penalty.rest]
     smooth = [loss for loss in losses if isinstance(loss, Smooth)]
     return smooth if smooth and len(smooth) == len(losses) else None
 
@@ -216,10 +216,9 @@ class Descent:
         return _Point(self, x).cost
 
     def _runs_away(self, point: _Point, step: Array) -> bool:
-        if self.penalty.limit or all(
-            loss.node.op is SQUARE or loss.node.op.monotonicity == LIKE_ABS or isinstance(loss.node.op, Loss)
-            for loss in self.losses
-        ):
+        ops = [loss.node.op for loss in self.losses]
+        are_bowls = all(op is SQUARE or op.monotonicity == LIKE_ABS or isinstance(op, Loss) for op in ops)
+        if self.penalty.limit or (are_bowls and not self.model.cost.any()):
             return False  # These reach their least value, even where they stay at it for ever.
         here = Point(cast(Function, self), point.x, point.cost, point.size, point.gradient)
         return any(runs_away(here, Bounds(self.model.lower, self.model.upper), way) for way in (step, point.x))

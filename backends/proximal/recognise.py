@@ -6,20 +6,25 @@ from functools import partial
 
 import numpy as np
 
+from plainopt.backends.numerics.quadratics import unit_scale
 from plainopt.backends.proximal.lowrank import Nuclear
 from plainopt.backends.proximal.pieces import Ball, Evidence, Kinked, Norm, Piece, Report, Semidefinite, Smooth, Square
 from plainopt.dsl.atoms.axes import Reduction
 from plainopt.dsl.atoms.matrices import LogDeterminant, NuclearNorm
 from plainopt.dsl.atoms.piecewise import ABS, LARGEST, POSITIVE
 from plainopt.dsl.atoms.reductions import Norm2
-from plainopt.dsl.core.arithmetic import NOTHING, SQUARE, Elementwise, Power, summands
-from plainopt.dsl.core.linear import Concatenate, broadcast, reshape, total
+from plainopt.dsl.calculus.layout import Layout
+from plainopt.dsl.core.arithmetic import NOTHING, ONE, SQUARE, Elementwise, Power, add, summands
+from plainopt.dsl.core.linear import Concatenate, broadcast, flatten, reshape, total
 from plainopt.dsl.core.matrix import Array
-from plainopt.dsl.core.tree import Atom, Node, Rewriter, walk
+from plainopt.dsl.core.products import matmul
+from plainopt.dsl.core.tree import Atom, Node, Rewriter, constant, walk
 from plainopt.dsl.core.values import Values
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.form import Condition, Cone, Form, Term, sum_of, terms_of
-from plainopt.dsl.structure.quadratics import Proven
+from plainopt.dsl.structure.quadratics import Proven, coefficients, unknowns_in
+
+FEWEST_FACTORED = 20  # A quadratic in fewer unknowns is left to cvxpy.
 
 
 class Unfit(Exception):
@@ -64,6 +69,8 @@ def _of_term(term: Term, values: Values, id: int, linear: list[Term]) -> list[Pi
         return [Kinked(z, -rows if op is ABS else 0.0, rows, report)]
     if z.degree == 1 and op is SQUARE:
         return [Square(node, z, weight, values, report)]
+    if isinstance(op, Proven) and not (op.root or node.shape) and (squares := _as_squares(term, values, linear)):
+        return squares
     if op is POSITIVE and (band := _outside_band(z, rows, values, report)):
         return band
     if op is LARGEST and z.op is ABS and z.children[0].degree == 1:
@@ -85,6 +92,32 @@ def _of_term(term: Term, values: Values, id: int, linear: list[Term]) -> list[Pi
             raise Unfit(Reason(id, f"uses `{part.op.name}` in a way that is no loss or penalty of one affine map"))
     exact = z.degree == 1 and type(op).prox is not Atom.prox
     return [Smooth(node, leaves[0], weight, values, report if exact else None)]
+
+
+def _as_squares(term: Term, values: Values, linear: list[Term]) -> list[Piece]:
+    """A quadratic with a full Hessian, as ½‖F x‖² and an affine rest. F has as many rows as the Hessian has rank."""
+    layout = Layout(unknowns_in(term.node))
+    if layout.size < FEWEST_FACTORED:
+        return []
+
+    def factored() -> tuple[Array, Array] | None:
+        from scipy.linalg.lapack import dpstrf
+
+        P, q, _ = coefficients(term.weight * term.node.children[0], layout, values, as_stored=True)
+        if not isinstance(P, np.ndarray):
+            return None
+        scale = unit_scale(P.diagonal())
+        upper, order, rank, _ = dpstrf((P / scale / scale[:, None]).T, overwrite_a=True)
+        return np.asfortranarray(np.triu(upper[:rank]).T[np.argsort(order)].T * scale), q
+
+    if (found := values.finding(_as_squares, term, factored)) is None:
+        return []
+    F, q = found
+    parts = [(layout.stretch(x), flatten(x)) for x in layout.variables]
+    if q.any():
+        linear.append(Term(ONE, add([total(constant(q[own]) * x) for own, x in parts])))
+    z = add([matmul(constant(F[:, own]), x) for own, x in parts])
+    return [Square(SQUARE(z), z, np.array(0.5), values)]
 
 
 def _rounds(node: Node) -> bool:
@@ -133,7 +166,9 @@ def _of_condition(k: int, condition: Condition, values: Values) -> list[Piece]:
     by_rows = len(inner) == 1 and type(inner[0]) is Norm and _is_rowwise(argument, inner[0].node)
     if not (simple and (argument.size == 1 or by_rows) and len({piece.argument.complex for piece in inner}) == 1):
         raise Unfit(Reason(id, "is no linear constraint, and no limit on a norm or on a sum of squares"))
-    rest = Rewriter(replace={term.node: broadcast(NOTHING, term.node.shape) for term in terms})(argument)
+    # Of a quadratic, the constant stays.
+    gone = [x for _, node in terms for x in (unknowns_in(node) if isinstance(node.op, Proven) else [node])]
+    rest = Rewriter(replace={node: broadcast(NOTHING, node.shape) for node in gone})(argument)
     return [Ball(inner, -np.broadcast_to(values(rest), argument.shape), k)]
 
 

@@ -13,21 +13,26 @@ from plainopt.backends.numerics.functions import LARGEST_DENSE
 from plainopt.backends.numerics.job import Candidate, Job, Status
 from plainopt.backends.numerics.optimality import NO_MINIMUM
 from plainopt.backends.proximal import FEWEST_SMOOTH
+from plainopt.backends.proximal.affine import is_operator
 from plainopt.backends.proximal.clock import Clock
 from plainopt.backends.proximal.composite import Answer, Composite
 from plainopt.backends.proximal.descent import Descent, losses_of
 from plainopt.backends.proximal.interior import WIDE, Interior, is_piecewise, order_by_rows
-from plainopt.backends.proximal.maps import Blocks, Choice, Function
+from plainopt.backends.proximal.lowrank import Nuclear
+from plainopt.backends.proximal.maps import Blocks, Choice, Function, Map
 from plainopt.backends.proximal.penalty import Penalty
 from plainopt.backends.proximal.pieces import Kinked, Semidefinite, Square
 from plainopt.backends.proximal.pivots import pivots_for
 from plainopt.backends.proximal.recognise import Unfit
+from plainopt.dsl.core.products import PRODUCT
+from plainopt.dsl.core.tree import varies, walk
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 from plainopt.dsl.structure.classify import Structure
 
 MOST_PIECES = 20  # Each costs a few calls in each iteration.
 LARGE_SMOOTH, LARGE_LINEAR = 200_000, 20_000  # Entries of data from which newton and HiGHS are slower.
 MANY_SMOOTH = 500  # Unknowns.
+THIN = 24  # Columns of a variable, or rows of dense data.
 LARGE_CONE = 10  # The order up to which an interior point is fast enough.
 SMALL_SPLIT, FEW_SWEEPS, MOST_SWEEPS = 1000, 1500, 100_000  # With so few unknowns, cvxpy is soon the faster way.
 NOT_FOUND = Reason(OBJECTIVE, "has no minimum that proximal could find; cvxpy can show whether there is one")
@@ -96,8 +101,23 @@ class Reading:
         if first == "mehrotra":
             return self.dense_entries > 0 or bool(structure.kinks)
         cones = [piece.argument.shape[-1] for piece in pieces if isinstance(piece, Semidefinite)]
-        is_large = max(cones, default=0) > LARGE_CONE or n > LARGEST_DENSE or self.dense_entries >= LARGE_SMOOTH
+        is_large = not self.is_thin and (n > LARGEST_DENSE or self.dense_entries >= LARGE_SMOOTH)
+        is_large |= max(cones, default=0) > LARGE_CONE
         return len(self.penalty.rest) <= MOST_PIECES and (bool(structure.kinks) or is_large)
+
+    @cached_property
+    def is_thin(self) -> bool:
+        """Whether it is a series in time or the like, whose sparse factors have a few entries for each unknown."""
+        model = self.model
+
+        def is_light(own: Map) -> bool:
+            if isinstance(own, Function):
+                steps = [node for node in walk([own.node], enter=varies) if node.degree]
+                return all(n.children[0].shape[-1] <= THIN if n.op is PRODUCT else not is_operator(n) for n in steps)
+            return not isinstance(own, Blocks) or own.height <= THIN or own.stored <= 4 * own.height
+
+        is_narrow = all(x.size <= THIN * max(x.shape, default=1) for x in model.layout.variables)
+        return is_narrow and all(not isinstance(p, (Nuclear, Semidefinite)) and is_light(p.map) for p in model.pieces)
 
     def answers(self, method: str, clock: Clock) -> Iterator[Answer]:
         if method == "working_set" and self.losses:
@@ -108,7 +128,7 @@ class Reading:
 
         options = clock.job.options
         has_successor = options.backend == "auto" and options.method is None
-        has_successor &= self.model.n <= SMALL_SPLIT or clock.job.structure.kind == "lp"
+        has_successor &= self.model.n <= SMALL_SPLIT or clock.job.structure.kind == "lp" or self.is_thin
         return Splitting(self.model, self.penalty, clock, FEW_SWEEPS if has_successor else MOST_SWEEPS).answers()
 
 

@@ -16,6 +16,8 @@ from plainopt.dsl.core.matrix import Array
 
 Explicit = Choice | Blocks
 
+LARGE = 100
+
 
 class Stack:
     """Maps one below another, of which the rows from `m` on are equations; and those of squares, with curvatures."""
@@ -34,23 +36,40 @@ class Stack:
 
 
 class _Bordered:
-    """A matrix that is not negative, with a border of further rows and columns, brought to a unit diagonal."""
+    """A matrix that is not negative, with a border of further rows and columns, brought to a unit diagonal.
+
+    Adding the border's Gram matrix changes no solution, and lets a large matrix and its Schur complement be factorised.
+    """
 
     def __init__(self, matrix: Array, border: Array) -> None:
-        scale, count = unit_scale(matrix.diagonal()), len(border)
-        self.scale = np.r_[scale, unit_scale(((border / scale) ** 2).sum(axis=1))]
-        if count:
-            matrix = np.block([[matrix, border.T], [border, np.zeros((count, count))]])
-        self.matrix = matrix / self.scale / self.scale[:, None]
-        self.matrix.flat[:: len(self.scale) + 1] += np.repeat([1e-15, -1e-14], [len(scale), count])
-        if not np.isfinite(self.matrix).all():
+        self.scale = scale = unit_scale(matrix.diagonal())
+        self.lengths = unit_scale(((border / scale) ** 2).sum(axis=1))
+        self.matrix, self.border = matrix / scale / scale[:, None], border / scale / self.lengths[:, None]
+        self.matrix.flat[:: len(scale) + 1] += 1e-15
+        if not (np.isfinite(self.matrix.sum()) and np.isfinite(self.border.sum())):
             raise np.linalg.LinAlgError
-        self.factor = None if count else cholesky(self.matrix)
+        self.factor = self.corner = None
+        if not len(border):
+            self.factor = cholesky(self.matrix)
+        elif (
+            len(scale) > LARGE + 10 * len(border)
+            and (factor := cholesky(self.matrix + self.border.T @ self.border)) is not None
+        ):
+            self.factor, self.responses = factor, np.array([cholesky_solve(factor, row) for row in self.border])
+            self.corner = self.responses @ self.border.T + 1e-14 * np.eye(len(border))
 
-    def solved(self, right: Array) -> Array:
-        right = right / self.scale
-        found = np.linalg.solve(self.matrix, right) if self.factor is None else cholesky_solve(self.factor, right)
-        return np.asarray(found / self.scale)
+    def solved(self, top: Array, bottom: Array) -> tuple[Array, Array]:
+        top, bottom, border = top / self.scale, bottom / self.lengths, self.border
+        if self.factor is None:
+            whole = np.block([[self.matrix, border.T], [border, -1e-14 * np.eye(len(border))]])
+            x, y = np.split(np.linalg.solve(whole, np.r_[top, bottom]), [len(top)])
+        elif self.corner is None:
+            x, y = cholesky_solve(self.factor, top), bottom
+        else:
+            x = cholesky_solve(self.factor, top + bottom @ border)
+            y = np.linalg.solve(self.corner, border @ x - bottom)
+            x = x - y @ self.responses
+        return x / self.scale, y / self.lengths
 
 
 def _gram(own: Explicit, weights: Factor) -> Array:
@@ -73,11 +92,11 @@ class ByUnknowns:
 
     def solved(self, pull: Array, aims: Array) -> tuple[Array, Array, Array]:
         """The changes of the unknowns, of the rows and of their duals."""
-        stack, m, n = self.stack, self.stack.m, self.stack.n
+        stack, m = self.stack, self.stack.m
         weighted = np.concatenate([self.weights * aims[:m], np.zeros(len(aims) - m)])
-        found = self.system.solved(-np.concatenate([pull + stack.transposed(weighted), aims[m:]]))
-        moved = stack.times(found[:n])
-        return found[:n], moved, np.concatenate([self.weights * (moved[:m] + aims[:m]), found[n:]])
+        dx, duals = self.system.solved(-pull - stack.transposed(weighted), -aims[m:])
+        moved = stack.times(dx)
+        return dx, moved, np.concatenate([self.weights * (moved[:m] + aims[:m]), duals])
 
 
 class ByRows:
@@ -107,7 +126,7 @@ class ByRows:
     def solved(self, pull: Array, aims: Array) -> tuple[Array, Array, Array]:
         pull = sum((own.transposed(self.weights[rows] * aims[rows]) for own, rows in self.single), pull)
         right = np.r_[aims[self.general], np.zeros(len(self.curvatures))] - self.matrix @ (self.yields * pull)
-        duals, rest = np.split(self.system.solved(np.r_[right, -pull[self.free]]), [len(right)])
+        duals, rest = self.system.solved(right, -pull[self.free])
         dx = -self.yields * (pull + duals @ self.matrix)
         dx[self.free] = -rest
         moved, dy = self.stack.times(dx), np.empty(len(aims))

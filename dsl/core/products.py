@@ -12,8 +12,9 @@ from plainopt.dsl.core.limits import MOST_ENTRIES, require_room
 from plainopt.dsl.core.linear import broadcast, positions, reshape, swap_last, total, unbroadcast
 from plainopt.dsl.core.matrix import DERIVATIVES, Array, Matrix, Panel, Sparse, is_sparse
 from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
-from plainopt.dsl.core.values import dense
+from plainopt.dsl.core.values import Values, dense
 
+NARROW = 16
 FEW_PRODUCTS = 200_000  # Below this many, building a sparse matrix takes longer than multiplying entry by entry.
 
 
@@ -100,6 +101,15 @@ def _triples(fixed: Array, shape: Shape, *, on_left: bool) -> tuple[Array, Array
 
 
 PRODUCT = MatrixProduct()
+
+
+def repeats_its_data(node: Node, values: Values) -> bool:
+    """Whether it is a large dense matrix times many vectors of unknowns, whose Jacobian has a copy for each."""
+    if node.op is not PRODUCT or node.degree != 1 or node.ndim > 2:
+        return False
+    on_left = not node.children[0].degree
+    data = node.children[not on_left]
+    return node.shape[on_left] > 1 and min(data.shape) > NARROW and not is_sparse(values.stored(data))
 
 
 def adjoint(x: Node) -> Node:

@@ -57,7 +57,7 @@ class Proven(Elementwise):
 class Quadratic(NamedTuple):
     """½ xᵀPx + qᵀx + c."""
 
-    P: Sparse
+    P: Any
     q: Array
     c: float
 
@@ -76,10 +76,15 @@ def entries(node: Node) -> list[Node]:
     return [reshape(cut(flatten(node), 0, k, k + 1), ()) for k in range(node.size)]
 
 
-def coefficients(scalar: Node, layout: Layout, values: Values) -> Quadratic:
+def coefficients(scalar: Node, layout: Layout, values: Values, *, as_stored: bool = False) -> Quadratic:
+    """P is sparse; or `as_stored`, an array where it is full."""
     slope = gradient(scalar, layout.variables)
     origin = layout.at(values, np.zeros(layout.size))
-    hessian = Jacobians(layout, values)([slope], origin)[0].sparse()
+    (matrix,) = Jacobians(layout, values)([slope], origin)
+    is_full = as_stored and matrix.stored > layout.size**2 / 4
+    hessian = matrix.dense() if is_full else matrix.sparse()
+    if is_full and np.count_nonzero(hessian) <= hessian.size / 4:
+        hessian = matrix.sparse()
     return Quadratic((hessian + hessian.T) / 2, origin(slope), float(origin(scalar)))
 
 
@@ -90,7 +95,7 @@ def curvature_of(node: Node, values: Values, *, root: bool = False) -> int:
     for scalar in entries(node):
         if layout.size > SMALL and not (flags := flags & _not_refuted(scalar, layout, values)):
             break
-        found = coefficients(scalar, layout, values)
+        found = coefficients(scalar, layout, values, as_stored=not root)
         matrix = found.homogeneous() if root else found.P
         for flag, sign in ((CONVEX, 1), (CONCAVE, -1)):
             if flags & flag and not _semidefinite(sign * matrix):
@@ -121,16 +126,19 @@ def _not_refuted(scalar: Node, layout: Layout, values: Values) -> int:
     return flags
 
 
-def _semidefinite(matrix: Sparse) -> bool:
-    from scipy import sparse
-    from scipy.sparse.csgraph import connected_components
-
+def _semidefinite(matrix: Array | Sparse) -> bool:
     diagonal, sums = matrix.diagonal(), np.ravel(abs(matrix).sum(axis=1))
     used = np.flatnonzero(sums)
     if not (diagonal[used] > 0).all():
         return False
     if (sums <= (2 + ROUNDING) * diagonal).all():  # Diagonally dominant, as a graph's Laplacian is.
         return True
+    if isinstance(matrix, np.ndarray):
+        roots = np.sqrt(np.where(sums, diagonal, 1))
+        return _has_cholesky(matrix / roots / roots[:, None] + ROUNDING * np.eye(len(roots)))
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
     scale = sparse.diags_array(diagonal[used] ** -0.5)
     unit = scale @ matrix[used][:, used] @ scale + ROUNDING * sparse.eye_array(len(used))
     if len(used) <= SMALL:
@@ -141,15 +149,19 @@ def _semidefinite(matrix: Sparse) -> bool:
     return all(_definite(unit[rows][:, rows]) for rows in (np.flatnonzero(block == b) for b in np.unique(block)))
 
 
+def _has_cholesky(matrix: Array) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def _definite(unit: Sparse) -> bool:
     from scipy import sparse
 
     if unit.shape[0] <= LARGEST_DENSE or unit.nnz > unit.shape[0] ** 2 / 10:
-        try:
-            np.linalg.cholesky(unit.toarray())
-        except np.linalg.LinAlgError:
-            return False
-        return True
+        return _has_cholesky(unit.toarray())
     import qdldl
 
     try:
