@@ -211,7 +211,7 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
         return verdict._replace(optimality=gap, source="solver"), flaw
     if not structure.terms:
         return verdict._replace(optimality=0.0, gradient=np.zeros_like(x)), None
-    figure, flaw = math.inf, None
+    figure, flaw, own_gap = math.inf, None, 0.0
     smooth = structure.kind != "lp" and not structure.constrained and not candidate.slopes
     if smooth := smooth and all(node.op.differentiable for _, node in structure.atoms):
         figure, flaw = _as_smooth(job, x)
@@ -219,9 +219,8 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
             figure = _unless_adrift(figure, job, at, x, job.shared(objective_function).at(x).gradient)
     if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
         certificate = Certificate(job, at, x, candidate.multipliers, candidate.slopes)
-        figure = min(
-            figure, _unless_adrift(certificate.optimality(tolerance), job, at, x, certificate.gradient, certificate.gap)
-        )
+        found, own_gap = certificate.optimality(tolerance), certificate.relative_gap
+        figure = min(figure, _unless_adrift(found, job, at, x, certificate.gradient, certificate.gap))
         verdict = verdict._replace(gradient=certificate.reduced(tolerance) if structure.kind == "lp" else None)
         if not smooth:
             flaw = _constrained_flaw(job, x, candidate, stationary=figure <= tolerance)
@@ -232,11 +231,9 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
     ):
         return verdict._replace(optimality=above), None
     # Where an atom has no prox, a solver's dual for it cannot be verified, and its gradient has half the digits.
-    if tolerance < figure <= tolerance**0.5 and candidate.gap is not None and candidate.gap < figure:
-        without_prox = any(type(node.op).prox is Atom.prox for _, node in structure.atoms)
-        return verdict._replace(
-            optimality=candidate.gap if without_prox else figure, source="solver" if without_prox else "model"
-        ), flaw
+    without_prox = figure > tolerance and any(type(node.op).prox is Atom.prox for _, node in structure.atoms)
+    if without_prox and candidate.gap is not None and (gap := max(candidate.gap, own_gap)) < figure <= tolerance**0.5:
+        return verdict._replace(optimality=gap, source="solver"), flaw
     return verdict._replace(optimality=figure), flaw
 
 

@@ -203,6 +203,10 @@ class Certificate:
             figure = min(figure, self._figure(terms + DEPTH * deep, scale if np.isfinite(scale) else 0, enough))
         return figure
 
+    @property
+    def relative_gap(self) -> float:
+        return float(ratio(self.gap, self._scale))
+
     def _has_size(self, scale: float) -> bool:
         """Whether the unknowns are large enough for the objective to notice their being doubled."""
         objective, doubled = self.form.objective, self.form.layout.at(self.at, 2 * self.x)

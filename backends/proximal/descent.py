@@ -266,7 +266,7 @@ class Descent:
         figure = float(np.where(weight > 0, sizes / weight, 0).max(initial=0))
         if len(rows := rows[weight == 0]) and not norms_only:
             convexity = self.model.convexity[rows]
-            bends = np.where(convexity > 0, convexity, 1e-2 * self.curvature[rows])
+            bends = np.where(convexity > 0, convexity, 1e-2 * np.abs(self.curvature[rows]))  # 0 may round below.
             figure = max(figure, math.sqrt(float((left[rows] ** 2 / bends).sum()) / (2 * point.size + TINY)))
         if self.penalty.limit:
             unused = np.abs(self.penalty.multipliers.value) @ np.abs(self.penalty.excess(point.x)[0])

@@ -129,3 +129,22 @@ def test_a_large_dense_program_with_few_equations_keeps_its_duals():
     ours, theirs = (solved(text, data, method=method) for method in ("mehrotra", "simplex"))
     assert (ours.status, ours.objective) == ("optimal", pytest.approx(theirs.objective, rel=1e-8))
     assert ours.duals["fixed"] == pytest.approx(theirs.duals["fixed"], rel=1e-5)
+
+
+def test_a_curvature_that_rounds_below_zero_does_no_harm():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        data = {"A": rng.normal(size=(4, 6)), "r": rng.random(6)}
+        found = solved("var x[6]; minimize logsumexp(A @ x) - 0.01 r' @ x; sum(x) == 1", data, max_iterations=200)
+        assert found.status in ("unbounded", "limit")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_conic_solvers_gap_counts_against_the_objective_however_small_that_is(seed):
+    """The fit is exact and the limit idle, so it is basis pursuit."""
+    rng = np.random.default_rng(seed)
+    A, b = 30 * rng.normal(size=(12, 25)), rng.normal(size=12)
+    text = "var x[25]; minimize norm2(A @ x - b) + 0.1 norm1(x); x' @ S @ x <= 4"
+    found = solved(text, {"A": A, "b": b, "S": A.T @ A / 12}, backend="cvxpy")
+    truth = optimize.linprog(np.full(50, 0.1), A_eq=np.c_[A, -A], b_eq=b).fun
+    assert (found.status, found.objective) == ("optimal", pytest.approx(truth, rel=3e-6))
