@@ -180,7 +180,8 @@ class Lagrangian:
             miss = np.abs(np.clip(c, (low - self.y) / rho, (high - self.y) / rho))
             self.y = np.clip(self.y + rho * c, low, high)
             violation, now = (miss / (sizes + 1e-6 * rows)).max(), (miss / rows).max()
-            stalled = violation <= 1e-3 * progress.tolerance and now > 0.5 * before
+            # Once only rounding is left, a greater ρ would just multiply it into y.
+            stalled = violation <= (1 if now < 1e-12 else 1e-3) * progress.tolerance and now > 0.5 * before
             if stalled or violation <= max(1e-5 * progress.tolerance, 1e-14):
                 break
             if now > ENOUGH_FALL * before and (penalty := penalty * GROWTH) > LARGEST_PENALTY:

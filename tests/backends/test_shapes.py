@@ -148,3 +148,15 @@ def test_a_conic_solvers_gap_counts_against_the_objective_however_small_that_is(
     found = solved(text, {"A": A, "b": b, "S": A.T @ A / 12}, backend="cvxpy")
     truth = optimize.linprog(np.full(50, 0.1), A_eq=np.c_[A, -A], b_eq=b).fun
     assert (found.status, found.objective) == ("optimal", pytest.approx(truth, rel=3e-6))
+
+
+def test_a_pendulum_is_swung_up_on_any_grid():
+    """Euler's rule errs in proportion to the step, so two coarse grids foretell the fine ones."""
+    text = """
+    var x[n + 1], v[n + 1], u[n] start 0; let h = 5 / n; minimize h * sum_squares(u)
+    diff(x) == h * v[:-1]; diff(v) == h * (u - sin(x[:-1])); x[0] == 0; v[0] == 0; x[n] == 3; v[n] == 0
+    """
+    coarse, medium, *fine = (solved(text, {"n": n}) for n in (50, 100, 200, 400))
+    for found, steps in zip(fine, (0.5, 0.75)):
+        foretold = medium.objective + steps * (medium.objective - coarse.objective)
+        assert (found.status, found.objective) == ("locally_optimal", pytest.approx(foretold, rel=1e-3))
