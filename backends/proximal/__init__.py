@@ -9,7 +9,7 @@ from plainopt.backends.numerics.job import Backend, Candidate, Conditioning, Job
 from plainopt.dsl.model.problem import OBJECTIVE, Reason
 
 if TYPE_CHECKING:
-    from plainopt.backends.proximal.solving import Reading
+    from plainopt.backends.proximal.reading import Reading
 
 FEWEST_SMOOTH = 40  # With fewer unknowns, newton is faster on a smooth model.
 
@@ -32,7 +32,7 @@ class Proximal(Backend):
             return structure.nonconvex
         if job.options.backend == "auto" and not method and structure.kind == "lp" and not structure.atoms:
             return Reason(OBJECTIVE, "is linear, with no loss or penalty")
-        from plainopt.backends.proximal.solving import refusal
+        from plainopt.backends.proximal.reading import refusal
 
         return refusal(job)
 
@@ -52,7 +52,7 @@ class Proximal(Backend):
 
 
 def _reading(job: Job) -> Reading:
-    from plainopt.backends.proximal.solving import Reading
+    from plainopt.backends.proximal.reading import Reading
 
     return job.shared(Reading)
 
