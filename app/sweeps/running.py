@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from plainopt.dsl.model.inputs import Inputs
@@ -12,6 +12,7 @@ from plainopt.grammar.errors import ModelError
 from plainopt.options import checked
 from plainopt.progress import counting
 from plainopt.result import Result
+from plainopt.solvable import uncollected
 from plainopt.sweeps.grid import Grid
 from plainopt.sweeps.series import Series
 from plainopt.sweeps.table import Sweep
@@ -75,8 +76,10 @@ def _rows(
         return
     parcel = model.parcel(inputs, options)
     chunks = workers.chunks(len(grid), len(parcel))
-    for k, found in workers.run(_chunk, [(parcel, list(grid.points(chunk))) for chunk in chunks]):
-        yield from zip(chunks[k], [Result.of_error(found)] * len(chunks[k]) if isinstance(found, ModelError) else found)
+    with uncollected() if workers.is_local else nullcontext():  # This process only unpacks results.
+        for k, found in workers.run(_chunk, [(parcel, list(grid.points(chunk))) for chunk in chunks]):
+            rows = [Result.of_error(found)] * len(chunks[k]) if isinstance(found, ModelError) else found
+            yield from zip(chunks[k], rows)
 
 
 def _chunk(parcel: bytes, points: Sequence[Mapping[str, Any]]) -> Iterator[Result]:
