@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from plainopt.backends.numerics.job import Options
+from plainopt.collector import uncollected
 from plainopt.dsl.core.limits import require_room
 from plainopt.dsl.core.tree import Node
 from plainopt.dsl.core.values import Facts, Values
@@ -26,7 +27,7 @@ from plainopt.dsl.surface.labels import Labels
 from plainopt.dsl.surface.record import Statement
 from plainopt.grammar.errors import ModelError
 from plainopt.plan import Plan, Writing, Written
-from plainopt.solvable import Data, Solvable, described, inputs_of, uncollected
+from plainopt.solvable import Data, Solvable, described, inputs_of
 
 if TYPE_CHECKING:
     from plainopt.dsl.notation.transcript import Transcript

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from plainopt import grammar
 from plainopt.backends.numerics.job import Options
+from plainopt.collector import uncollected
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.values import Facts, Values
 from plainopt.dsl.model.builder import Builder
@@ -22,7 +23,7 @@ from plainopt.grammar.syntax import Syntax
 from plainopt.options import SolveOptions
 from plainopt.plan import Plan, Writing, Written
 from plainopt.result import Result
-from plainopt.solvable import Data, Solvable, described, inputs_of, uncollected
+from plainopt.solvable import Data, Solvable, described, inputs_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from plainopt.backends.driver.interrupts import listening
 from plainopt.backends.driver.views.keeping import Kept
 from plainopt.backends.numerics.job import Job, Options
+from plainopt.collector import uncollected
 from plainopt.dsl.core.limits import TooLarge
 from plainopt.dsl.core.matrix import Array
 from plainopt.dsl.core.tree import Node
@@ -214,18 +214,6 @@ def _workers(count: int | None, executor: Executor | None) -> Workers | None:
     from plainopt.workers import workers_of
 
     return workers_of(count, executor)
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """A tree has no cycles, and Python's search for them would take a third of the time that a long one needs."""
-    if collecting := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def inputs_of(data: Data, folder: Path, defaults: Mapping[str, Any]) -> Inputs:

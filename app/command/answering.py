@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plainopt import grammar
+from plainopt.collector import uncollected
 from plainopt.dsl.model.inputs import Inputs
 from plainopt.grammar.errors import ModelError
 from plainopt.models import TextModel, load
 from plainopt.options import RULES
 from plainopt.progress import showing_progress
 from plainopt.result import Result
-from plainopt.solvable import Solvable, uncollected
+from plainopt.solvable import Solvable
 
 if TYPE_CHECKING:
     from plainopt.sweeps.table import Sweep

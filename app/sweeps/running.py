@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from plainopt.collector import old_objects_aside, uncollected
 from plainopt.dsl.model.inputs import Inputs
 from plainopt.grammar.errors import ModelError
 from plainopt.options import checked
 from plainopt.progress import counting
 from plainopt.result import Result
-from plainopt.solvable import uncollected
 from plainopt.sweeps.grid import Grid
 from plainopt.sweeps.series import Series
 from plainopt.sweeps.table import Sweep
@@ -42,7 +41,7 @@ def sweep(
     results: dict[int, Result] = {}
     warnings = []
     try:
-        with counting(results, len(grid)), _old_objects_aside():
+        with counting(results, len(grid)), old_objects_aside():
             for row, result in _rows(model, grid, inputs, options, workers if len(grid) > 1 else None):
                 results[row] = result
     except KeyboardInterrupt:
@@ -54,18 +53,6 @@ def sweep(
     for result in results.values():
         result.names = result.names or handles
     return Sweep([labels[row] for row in rows], [results[row] for row in rows], warnings, model.writing())
-
-
-@contextmanager
-def _old_objects_aside() -> Iterator[None]:
-    """As results pile up, Python's search for cycles would go through all of the program's objects again and again."""
-    if is_ours := not gc.get_freeze_count():
-        gc.freeze()
-    try:
-        yield
-    finally:
-        if is_ours:
-            gc.unfreeze()
 
 
 def _rows(
