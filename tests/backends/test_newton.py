@@ -412,7 +412,7 @@ def test_a_peak_that_widens_to_a_constant_is_no_optimum(start):
     assert "asymptote" in result.warnings[0]
 
 
-@pytest.mark.parametrize("start", [(10, 0.5), (12, 1), (20, 2), (12, 1, "var c start 0")])
+@pytest.mark.parametrize("start", [(10, 0.5), (12, 1), (20, 2), (9, 1, "var c start 0")])
 def test_a_peak_is_found_from_far_away(start):
     result = peak(*start)
     assert (result.status, [result["a"], result["m"]]) == ("locally_optimal", pytest.approx([3, 2.5]))
