@@ -1,23 +1,18 @@
+"""The methods of `newton`, on each way of storing a model's derivatives."""
+
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from decays import DECAY, decay, solved
 from scipy import optimize, sparse
 
 import plainopt as po
 
-DECAY = "param t; param y; var a start 1; var k start 0.1; minimize sum_squares(a * exp(-k * t) - y)"
 ROSENBROCK = "var x start -1.2; var y start 1; minimize 100(y - x^2)^2 + (1 - x)^2"
+
+
 LOGISTIC = "param A[m, n]; param b; var x[n]; minimize mean(softplus(-b * (A @ x))) + 0.01 sum_squares(x)"
-
-
-def solved(text, data=None, **options):
-    return po.parse(text).solve(data, **options)
-
-
-def decay(count, noise=0.05):
-    t = np.linspace(0, 6, count)
-    return {"t": t, "y": 2.5 * np.exp(-0.7 * t) + noise * np.random.default_rng(0).normal(size=count)}
 
 
 def by_scipy(residual, start, **options):
@@ -134,15 +129,6 @@ def test_a_banded_fit():
     assert result["x"] == pytest.approx(np.ones(300), abs=1e-9)
 
 
-@pytest.mark.parametrize("objective", ["sum_squares(a * exp(-(t - m)^2) - y)", "sum(tukey(a + m * y - t, 1))"])
-def test_a_fit_that_is_out_of_reach_of_its_data_is_no_optimum(objective):
-    t = np.linspace(1548, 1552, 50)
-    model = po.parse(f"param t; param y; var a, m start 1; minimize {objective}")
-    result = model.solve({"t": t, "y": 2 * np.exp(-((t - 1550) ** 2))})
-    assert result.status == "feasible"
-    assert "is flat here" in result.warnings[0]
-
-
 def test_a_sparse_smooth_model_that_is_no_fit():
     text = "param n = 3000; var u[n]; minimize sum_squares(diff(u)) + sum(exp(u) - 2u)"
     result = solved(text)
@@ -188,62 +174,6 @@ def test_complex_residuals_and_variables():
     assert [result["c"], result["r"], result["tau"]] == pytest.approx([2 - 1j, 5, 0.3])
 
 
-@pytest.mark.parametrize(
-    ("text", "objective"),
-    [
-        ("var x, y start 0; minimize x^4 + y^4 - 4 * x * y", -2),
-        ("var x start 0; minimize cos(x)", -1),
-        ("var x >= -2 start 0; minimize x^3", -8),
-        ("var x start 0; minimize (x^2 - 1)^2 + 0.1x^2", 0.0975),
-        ("var a, b start 0; minimize (a * b - 3)^2", 0),
-        ("var x start 0; minimize (abs(x) - 1)^2", 0),
-        ("var x, y >= 0 <= 1 start 0; minimize -x * y", -1),
-        ("var x start 0; var y start 1; minimize y; subject to x^2 + y^2 == 1", -1),
-        ("var x[300] start 0; minimize sum((x^2 - 1)^2)", 0),
-    ],
-)
-def test_a_start_on_a_saddle_is_left(text, objective):
-    result = solved(text, backend="newton")
-    assert result.status == "locally_optimal"
-    assert result.objective == pytest.approx(objective, abs=1e-8)
-
-
-@pytest.mark.parametrize(
-    ("text", "x"),
-    [
-        ("var x start 1; minimize x^4", 0),
-        ("var x start 3; minimize (x - 1)^4", 1),
-        ("var x start 10; minimize x - log(x)", 1),
-        ("var x >= 0; minimize x * log(x)", np.exp(-1)),
-        ("var x >= 0 start 0; minimize x - sqrt(x)", 0.25),
-        ("var x start 0; minimize exp(x) - 1e-12x", np.log(1e-12)),
-        ("var x start 0; minimize 1e-30 (x - 2)^2 + 1e9", 2),
-        ("var x start 5; minimize log(cosh(x - 1))", 1),
-    ],
-)
-def test_awkward_minima(text, x):
-    result = solved(text)
-    assert result.status in ("optimal", "locally_optimal")
-    assert result["x"] == pytest.approx(x, abs=1e-5)
-
-
-@pytest.mark.parametrize("backend", ["auto", "newton"])
-@pytest.mark.parametrize(
-    "text",
-    [
-        "var x; minimize exp(x)",
-        "var x >= 1; minimize 1 / x",
-        "var x; minimize -x^2",
-        "var x, y; minimize exp(-x) + (y - 1)^2 + cosh(y)",
-        "param x = [-2, 0, 0, 1]; param y = [-1, -1, 1, 1]; var w, b; minimize sum(softplus(-y * (w * x + b)))",
-    ],
-)
-def test_an_infimum_that_is_only_approached_is_no_optimum(text, backend):
-    result = solved(text, backend=backend)
-    assert result.status == "failed"
-    assert "infimum" in result.warnings[0]
-
-
 @pytest.mark.parametrize("limit", [{"max_iterations": 3}, {"time_limit": 0}])
 def test_a_limit_carries_the_best_point(limit):
     result = solved(ROSENBROCK, **limit)
@@ -262,31 +192,6 @@ def test_a_start_outside_the_domain_names_the_subexpression_and_the_row(count):
     assert (error.value.line, error.value.column) == (3, 26)
 
 
-def test_many_starts_report_the_distinct_minima():
-    result = solved("var x >= -3 <= 3; minimize x^4 - 3x^2 + x", starts=20)
-    roots = np.sort(np.roots([4, 0, -6, 1]))[::2]
-    assert result.status == "locally_optimal"
-    assert [found["objective"] for found in result.minima] == pytest.approx(roots**4 - 3 * roots**2 + roots)
-    assert sum(found["count"] for found in result.minima) == 20
-    assert result["x"] == pytest.approx(roots[0])
-
-
-@pytest.mark.parametrize("sense", ["minimize", "maximize -1 *"])
-def test_multipliers_of_nonlinear_constraints_are_the_optimums_slopes(sense):
-    model = po.parse(f"""param r = [0, 0, 0]; var x, y, z start 1; {sense} (x * y + z^2 - x)
-    subject to a: x^2 + y^2 == 2 + r[0]; b: z * x >= 0.5 + r[1]; c: y >= -0.2 + r[2]""")
-    duals = model.solve().duals
-    for name, step in zip("abc", 1e-5 * np.eye(3)):
-        slope = (model.solve({"r": step}).objective - model.solve({"r": -step}).objective) / 2e-5
-        assert duals[name] == pytest.approx(slope, rel=1e-4)
-
-
-def test_constraints_that_no_point_is_found_for_are_a_failure_and_no_proof():
-    result = solved("var x, y; minimize x; subject to ring: x^2 + y^2 == -1")
-    assert result.status == "failed"
-    assert "`ring` is violated" in result.warnings[0]
-
-
 @pytest.mark.parametrize(
     ("text", "options", "words"),
     [
@@ -301,24 +206,6 @@ def test_constraints_that_no_point_is_found_for_are_a_failure_and_no_proof():
 def test_a_named_engine_runs_or_refuses(text, options, words):
     with pytest.raises(po.ModelError, match=words):
         solved(text, **options)
-
-
-@pytest.mark.parametrize(
-    ("objective", "loss"),
-    [
-        ("norm1(r)", lambda r: np.abs(r).sum()),
-        ("norm_inf(r)", lambda r: np.abs(r).max()),
-        ("sum(0.9 max(r, 0) + 0.1 max(-r, 0))", lambda r: np.maximum(0.9 * r, -0.1 * r).sum()),
-    ],
-)
-def test_kinked_losses_of_many_nonlinear_residuals(objective, loss):
-    data = decay(3000)
-    result = solved(DECAY.partition("minimize")[0] + f"let r = a * exp(-k * t) - y; minimize {objective}", data)
-    truth = optimize.minimize(
-        lambda p: loss(p[0] * np.exp(-p[1] * data["t"]) - data["y"]), [2.5, 0.7], method="Nelder-Mead", tol=1e-12
-    )
-    assert result.status == "locally_optimal"
-    assert result.objective == pytest.approx(truth.fun, rel=1e-7)
 
 
 def test_a_sparse_hessian_that_would_fill_in_is_not_factorised():
@@ -336,32 +223,6 @@ def test_a_fit_through_a_large_transform_needs_no_matrix():
     assert result["U"] == pytest.approx(image)
 
 
-def test_linear_constraints_that_conflict_prove_a_nonconvex_model_infeasible():
-    result = solved("var x, y; minimize x * y; subject to A: x + y <= 1; B: x + y >= 2; C: sin(x) <= 0.5")
-    assert (result.status, set(result.conflict)) == ("infeasible", {"A", "B"})
-
-
-@pytest.mark.parametrize("unit", [1e3, 1e9])
-def test_a_rate_that_starts_in_the_wrong_units_leaves_its_plateau(unit):
-    data = decay(40)
-    result = solved(DECAY, data | {"t": unit * data["t"]})
-    assert (result.status, unit * result["k"]) == ("locally_optimal", pytest.approx(solved(DECAY, data)["k"]))
-
-
-@pytest.mark.parametrize(
-    ("text", "objective"),
-    [
-        ("var x start 0; minimize cos(1e-9x)", -1),
-        ("var x, y, z >= 0 start 0; maximize x * y * z; s.t. x + y + z <= 3", 1),
-        ("var x, y start 1; minimize y; s.t. y == x^2", 0),
-        ("var x, y start 1; minimize y; s.t. y == x^4", 0),
-    ],
-)
-def test_a_start_or_an_answer_at_exactly_zero(text, objective):
-    result = solved(text)
-    assert (result.status, result.objective) == ("locally_optimal", pytest.approx(objective))
-
-
 def test_a_residual_may_be_one_unknown_times_data():
     assert solved("param t = [1, 2]; var a; minimize sum_squares(a * t) + (a - 6)^2")["a"] == pytest.approx(1)
 
@@ -375,101 +236,11 @@ def test_a_fractional_power_is_fitted_through_a_time_of_zero(power, method):
     assert (result.status, [result[name] for name in "akn"]) == ("locally_optimal", pytest.approx([2, 0.7, 0.6]))
 
 
-@pytest.mark.parametrize(
-    ("text", "objective"),
-    [
-        ("minimize (y - x^2) * (y - 2x^2) + x^6", -1 / 432),
-        ("minimize (x + y - (x - y)^2) * (x + y - 2(x - y)^2) + (x - y)^6 + 5", 5 - 1 / 432),
-        ("var z start 0; minimize (y - x * z) * (y - 2x * z) + x^6 + z^6", -1 / 1728),
-        ("minimize (sinh(y) - x^2)^2 - x^10 + x^12", -(5**5) / 6**6),
-        ("minimize (y - x^2) * (y - 2x^2); s.t. 0 <= y <= 1", -1 / 8),
-        ("var z start 0; minimize (y - x^2) * (z - 2x^2) + x^6; s.t. y == z", -1 / 432),
-        ("minimize (y - x^2)^2 + x^6 + 1", 1),
-    ],
-)
-def test_a_way_down_that_only_a_curve_follows_is_taken(text, objective):
-    result = solved("var x, y start 0; " + text)
-    assert (result.status, result.objective) == ("locally_optimal", pytest.approx(objective))
-
-
-def test_a_curve_that_falls_without_end_is_no_optimum():
-    result = solved("var x, y start 0; minimize (y - x^2) * (y - 2x^2)")
-    assert result.status == "failed"
-    assert "unbounded" in result.warnings[0]
-
-
-def peak(centre, width, baseline="param c = 0"):
-    t = np.linspace(0, 5, 50)
-    text = f"""param t; param y; var a start 1; var m start {centre}; var s start {width}; {baseline}
-    minimize sum_squares(a * exp(-(t - m)^2 / (2s^2)) + c - y)"""
-    return solved(text, {"t": t, "y": 3 * np.exp(-2 * (t - 2.5) ** 2)})
-
-
-@pytest.mark.parametrize("start", [(12, 0.5), (20, 1)])
-def test_a_peak_that_widens_to_a_constant_is_no_optimum(start):
-    result = peak(*start)
-    assert result.status == "feasible"
-    assert "asymptote" in result.warnings[0]
-
-
-@pytest.mark.parametrize("start", [(10, 0.5), (12, 1), (20, 2), (9, 1, "var c start 0")])
-def test_a_peak_is_found_from_far_away(start):
-    result = peak(*start)
-    assert (result.status, [result["a"], result["m"]]) == ("locally_optimal", pytest.approx([3, 2.5]))
-
-
-def test_a_spare_unknown_that_grows_large_is_on_no_asymptote():
-    data = decay(40)
-    text = "param t; param y; var a, b, k start 1; minimize sum_squares(a * b * exp(-k * t) - 1e9y)"
-    result = solved(text, data)
-    assert (result.status, result["k"]) == ("locally_optimal", pytest.approx(solved(DECAY, data)["k"]))
-
-
-@pytest.mark.parametrize(("rate", "status"), [(3, "optimal"), (4, "failed")])
-def test_a_fine_grid_hides_no_lack_of_a_solution(rate, status):
-    """Bratu's equation has one up to a rate of 3.51."""
-    text = "var u[3000] start 0; subject to (shift(u, 1, fill=0) - 2u + shift(u, -1, fill=0)) * 3001^2 =="
-    assert po.parse(f"{text} -{rate} * exp(u)").solve(backend="newton").status == status
-
-
-def test_a_root_of_a_zero_datum_has_no_slope_under_constraints():
-    text = "param t = {}; var a, b start 1; minimize sum_squares(sqrt(a * t) - t) + (b - 1)^2; subject to a + b <= 2"
-    whole, cut = (po.parse(text.format(t)).solve() for t in ([0, 1, 2, 3], [1, 2, 3]))
-    assert (whole.status, whole["a"]) == (cut.status, pytest.approx(cut["a"]))
-
-
 def test_few_rows_let_no_power_of_a_density_pass_for_a_likelihood():
     density = "exp(-(y - mu)^2 / (2s^2)) / s"
     model = po.parse(f"param y; var mu start 0; var s >= 0.01 start 3; maximize sum(log(sqrt({density})))")
     for seed in range(20):
         assert np.isnan(model.solve({"y": np.random.default_rng(seed).normal(1, 2, 24)}).stderr["mu"])
-
-
-SAMPLE = np.random.default_rng(0).normal(3, 1, 2000)
-
-
-@pytest.mark.parametrize(
-    ("text", "truth"),
-    [
-        ("var x start 1; maximize prod(exp(-(a - x)^2 / 2) / sqrt(2pi))", [SAMPLE.mean()]),
-        ("var x, s >= 0.01 start 1; minimize -prod(exp(-(a - x)^2 / (2s^2)) / s)", [SAMPLE.mean(), SAMPLE.std()]),
-        ("var p >= 0 <= 1 start 0.5; maximize prod(where(a > 3.5, p, 1 - p))", [np.mean(SAMPLE > 3.5)]),
-        ("var x, y start 0; maximize exp(-(x - 77)^2 - (y - 55)^2); x + y <= 130", [76, 54]),
-    ],
-)
-def test_an_objective_that_underflows_is_solved_in_logarithms(text, truth):
-    result = po.parse(f"param a; {text}").solve({"a": SAMPLE})
-    assert result.status in ("optimal", "locally_optimal")
-    assert list(result.variables.values()) == pytest.approx(truth, rel=1e-4)
-    assert list(result.duals.values()) == pytest.approx([2 * np.exp(-2)] * len(result.duals), rel=1e-4)
-
-
-def test_a_sum_that_underflows_is_no_optimum():
-    result = po.parse(
-        "var x, y start 0; maximize exp(-(x - 77)^2 - (y - 55)^2) + exp(-(x + 88)^2); x + y <= 130"
-    ).solve()
-    assert result.status == "feasible"
-    assert "underflows" in result.warnings[0]
 
 
 def test_a_fit_that_crawls_goes_on_with_the_true_hessian():
