@@ -211,7 +211,7 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
         return verdict._replace(optimality=gap, source="solver"), flaw
     if not structure.terms:
         return verdict._replace(optimality=0.0, gradient=np.zeros_like(x)), None
-    figure, flaw, own_gap = math.inf, None, 0.0
+    figure, flaw, certificate = math.inf, None, None
     smooth = structure.kind != "lp" and not structure.constrained and not candidate.slopes
     if smooth := smooth and all(node.op.differentiable for _, node in structure.atoms):
         figure, flaw = _as_smooth(job, x)
@@ -219,7 +219,7 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
             figure = _unless_adrift(figure, job, at, x, job.shared(objective_function).at(x).gradient)
     if figure > tolerance and (not smooth or candidate.slopes or candidate.multipliers):
         certificate = Certificate(job, at, x, candidate.multipliers, candidate.slopes)
-        found, own_gap = certificate.optimality(tolerance), certificate.relative_gap
+        found = certificate.optimality(tolerance)
         figure = min(figure, _unless_adrift(found, job, at, x, certificate.gradient, certificate.gap))
         verdict = verdict._replace(gradient=certificate.reduced(tolerance) if structure.kind == "lp" else None)
         if not smooth:
@@ -231,9 +231,10 @@ def _with_optimality(job: Job, at: Values, candidate: Candidate, verdict: Verdic
     ):
         return verdict._replace(optimality=above), None
     # Where an atom has no prox, a solver's dual for it cannot be verified, and its gradient has half the digits.
-    without_prox = figure > tolerance and any(type(node.op).prox is Atom.prox for _, node in structure.atoms)
-    if without_prox and candidate.gap is not None and (gap := max(candidate.gap, own_gap)) < figure <= tolerance**0.5:
-        return verdict._replace(optimality=gap, source="solver"), flaw
+    if tolerance < figure <= tolerance**0.5 and candidate.gap is not None:
+        gap = max(candidate.gap, certificate.relative_gap if certificate else 0.0)
+        if gap < figure and any(type(node.op).prox is Atom.prox for _, node in structure.atoms):
+            return verdict._replace(optimality=gap, source="solver"), flaw
     return verdict._replace(optimality=figure), flaw
 
 

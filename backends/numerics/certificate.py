@@ -267,10 +267,10 @@ def share_adrift(job: Job, at: Values, x: Array, gradient: Array, gap: float = 0
     if not gain > job.options.tolerance * size:
         return 0.0
     # The terms may all be 0 at a true optimum. Those that can fall then give the scale, by what they do on the way.
-    reach, halfway = 0.0, layout.at(job.values, x / 2)
+    reach, origin, halfway = 0.0, layout.at(job.values, 0 * x), layout.at(job.values, x / 2)
     for term in structure.terms:
         if term.node.degree == 1 or (isinstance(term.node.op, Proven) and not term.node.op.root):
-            costs = layout.at(job.values, 0 * x).once(flat_gradient({sum_of([term]): ONE}, layout.variables))
+            costs = origin.once(flat_gradient({sum_of([term]): ONE}, layout.variables))
             reach += NEIGHBOURS * float(np.abs(costs).max() * np.abs(x).max())
         elif term.node.op.sign != NONNEGATIVE or (at(term.weight) < 0).any():
             reach += abs(float(halfway(whole := sum_of([term])) - at(whole)))

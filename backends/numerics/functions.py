@@ -129,9 +129,9 @@ class SmoothFunction(Function):
     def _has_cheap_columns(self) -> bool:
         """Whether a product for each unknown is the faster way to the Hessian, as it is for few in nested functions."""
         if self.n > FEW or self.n * self.plan.first.entries > MOST_COLUMN_WORK:
-            return self.solves
+            return False
         curved = [node for node in walk([self.plan.function], enter=varies) if not is_linear_in_children(node)]
-        return any(child.degree > 1 for node in curved for child in node.children) or self.solves
+        return any(child.degree > 1 for node in curved for child in node.children)
 
     @cached_property
     def _second(self) -> Workspace | None:
@@ -161,7 +161,7 @@ class SmoothFunction(Function):
             second.x[:] = inputs
             hessian, slopes = second.run()
             return Dense(point.gradient, _finite(slopes.T @ hessian @ slopes))
-        if self._has_cheap_columns:
+        if self.solves or self._has_cheap_columns:
             columns = _finite(self.by_products(point).assembled())
             return Dense(point.gradient, (columns + columns.T) / 2)
         matrix: Any = self.plan.hessian(self._jacobians, self.plan.layout.at(self.values, inputs))

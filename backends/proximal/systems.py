@@ -6,6 +6,7 @@ Each row's dual changes by its weight times (the row's change + its aim). An equ
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +17,7 @@ from plainopt.dsl.core.matrix import Array
 
 Explicit = Choice | Blocks
 
-LARGE = 100
+LARGE = 100  # The order from which a matrix with a thin border is factorised once, and not solved whole twice.
 
 
 class Stack:
@@ -58,11 +59,14 @@ class _Bordered:
             self.factor, self.responses = factor, np.array([cholesky_solve(factor, row) for row in self.border])
             self.corner = self.responses @ self.border.T + 1e-14 * np.eye(len(border))
 
+    @cached_property
+    def _whole(self) -> Array:
+        return np.block([[self.matrix, self.border.T], [self.border, -1e-14 * np.eye(len(self.border))]])
+
     def solved(self, top: Array, bottom: Array) -> tuple[Array, Array]:
         top, bottom, border = top / self.scale, bottom / self.lengths, self.border
         if self.factor is None:
-            whole = np.block([[self.matrix, border.T], [border, -1e-14 * np.eye(len(border))]])
-            x, y = np.split(np.linalg.solve(whole, np.r_[top, bottom]), [len(top)])
+            x, y = np.split(np.linalg.solve(self._whole, np.r_[top, bottom]), [len(top)])
         elif self.corner is None:
             x, y = cholesky_solve(self.factor, top), bottom
         else:

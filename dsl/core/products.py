@@ -14,7 +14,7 @@ from plainopt.dsl.core.matrix import DERIVATIVES, Array, Matrix, Panel, Sparse, 
 from plainopt.dsl.core.tree import Evaluate, Node, Shape, Step
 from plainopt.dsl.core.values import Values, dense
 
-NARROW = 16
+NARROW = 16  # Data with no more rows or columns than this are cheap to repeat.
 FEW_PRODUCTS = 200_000  # Below this many, building a sparse matrix takes longer than multiplying entry by entry.
 
 
